@@ -1,0 +1,1 @@
+"""The typed schema, presets, overrides and validation."""

@@ -1,0 +1,1 @@
+"""Plans the arms of an experiment and runs them."""

@@ -1,0 +1,1 @@
+"""From files to a token store. No JAX here."""

@@ -1,0 +1,1 @@
+"""The one training loop. It does not know which loss it trains."""

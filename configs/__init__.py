@@ -1,0 +1,1 @@
+"""Presets: a size, or a recipe at a size."""

@@ -1,0 +1,49 @@
+"""Packaging. The declarations in configs/, experiments/ and launch/ ship inside the wheel."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+DECLARATIONS = {f"bert_jax.{folder}": folder for folder in ("configs", "experiments", "launch")}
+
+setup(
+    name="bert_jax",
+    version="0.1.0",
+    description="BERT pre-training ablations in JAX, from raw text to a table with confidence intervals",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["bert_jax", "bert_jax.*"]), *DECLARATIONS],
+    package_dir={"bert_jax": "bert_jax", **DECLARATIONS},
+    package_data={"": ["*.html", "*.sh", "*.sbatch", "py.typed"]},
+    entry_points={"console_scripts": ["bert-jax = bert_jax.cli.main:main"]},
+    install_requires=[
+        "absl-py>=2.1,<3",
+        "etils[epath]>=1.13,<2",
+        "filelock>=3.16,<5",
+        "flax>=0.12.8,<0.13",
+        "grain>=0.2.19,<0.3",
+        "huggingface_hub>=1,<3",
+        "jax>=0.10.2,<0.13",
+        "matplotlib>=3.9,<4",
+        "ml-collections>=1.1,<2",
+        "numpy>=2,<3",
+        "optax>=0.2.8,<0.3",
+        "orbax-checkpoint>=0.12.4,<0.13",
+        "pyarrow>=17",
+        "scipy>=1.13,<2",
+        "sentencex>=1.0.32,<2",
+        "tensorboardX>=2.6,<3",
+        "tensorflow-datasets>=4.9.10,<5",
+        "tokenizers>=0.23,<1",  # 1.0 has no trainers, word ids or offsets
+        "tqdm>=4.66,<5",
+    ],
+    extras_require={
+        "cuda": ["jax[cuda13]"],
+        "tpu": ["jax[tpu]"],
+        "test": ["pytest>=8"],
+        "lint": ["ruff", "mypy", "import-linter"],
+        "peers": ["torch>=2.6", "transformers>=5,<6", "datasets>=4"],
+    },
+)

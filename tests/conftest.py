@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+# Tests ask no cloud for credentials or metadata.
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_dir(tmp_path_factory):
+    """Keeps stores and compiled programs out of the user's cache, for child processes too."""
+    path = tmp_path_factory.mktemp("cache")
+    os.environ["BERT_JAX_CACHE"] = str(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def corpora(request):
+    """Real text, for tests marked `outside`. Its absence is a failure, not a skip."""
+    path = request.config.rootpath / os.environ.get("BERT_JAX_TEST_DATA", "../shared/data") / "corpus"
+    assert path.is_dir(), f"{path} is missing: set BERT_JAX_TEST_DATA"
+    return path.resolve()
