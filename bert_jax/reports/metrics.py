@@ -1,0 +1,57 @@
+"""What a metric's name says about it. Any name works; one that is not listed is taken for a downstream score."""
+
+from collections.abc import Iterable
+
+REFERENCES = {
+    "unigram_loss": "word frequencies alone",
+    "uniform_loss": "guessing",
+    "rtd_prior_loss": "the share of replaced tokens alone",
+}
+# An arm's loss at predicting tokens is the first of these that it has.
+TOKEN_LOSSES = ("mlm_loss", "clm_loss", "generator_loss")
+HEADLINES = (*TOKEN_LOSSES, "mlm_accuracy", "nsp_accuracy", "sop_accuracy", "rtd_loss", "boundary_loss")
+# By the name without its "_loss" or "_accuracy".
+PAPERS = {
+    "mlm": "single segments, 15% shown as [MASK]",
+    "mlm_801010": "targets shown 80/10/10",
+    "mlm_40": "40% of tokens masked",
+    "mlm_words": "whole words masked",
+    "mlm_pairs": "rows of two segments",
+    "nsp": "next or random segment; chance accuracy is 0.5",
+    "sop": "segments in order or swapped; chance accuracy is 0.5",
+    "boundary": "spans, from the tokens around them",
+    "rtd": "detecting the tokens that its own generator replaced",
+    "generator": "the generator's masked tokens",
+    "clm": "the next token, left to right",
+}
+
+
+def lower_is_better(name: str) -> bool:
+    return "loss" in name
+
+
+def paper_of(name: str) -> str:
+    return name.replace("_loss", "").replace("_accuracy", "")
+
+
+def is_from_exam(name: str) -> bool:
+    return name in REFERENCES or any(name.startswith(f"{paper}_") for paper in PAPERS)
+
+
+def describe(name: str) -> str:
+    return REFERENCES.get(name) or PAPERS.get(paper_of(name), "")
+
+
+def token_loss(names: Iterable[str]) -> str | None:
+    present = set(names)
+    return next((name for name in TOKEN_LOSSES if name in present), None)
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """The exam paper by paper, then other scores, then the references."""
+    ranks = {paper: rank for rank, paper in enumerate(PAPERS)}
+
+    def place(name: str) -> tuple[bool, int, bool, str]:
+        return name in REFERENCES, ranks.get(paper_of(name), len(ranks)), not lower_is_better(name), name
+
+    return sorted(set(names), key=place)

@@ -1,0 +1,65 @@
+"""Blocks as plain text."""
+
+import itertools
+import textwrap
+import unicodedata
+from collections.abc import Iterable
+
+from bert_jax.reports.blocks import Block, Bullets, Code, Heading, Paragraph, Table
+
+WIDTH = 120
+NARROWEST_NAMES = 24
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or control characters that a terminal would obey."""
+    return "".join(" " if unicodedata.category(letter) in ("Cc", "Zl", "Zp") else letter for letter in text)
+
+
+def width(text: str) -> int:
+    """Columns on screen, where Chinese and Japanese characters take two."""
+    return sum(
+        1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text if not unicodedata.combining(letter)
+    )
+
+
+def wrapped(text: str, columns: int = WIDTH, first: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(columns, first, subsequent_indent=" " * len(first), break_on_hyphens=False)
+    return wrapper.wrap(one_line(text)) or [""]
+
+
+def table_text(table: Table) -> str:
+    rows = [[one_line(text) for text in row] for row in (table.header, *([c.text for c in row] for row in table.rows))]
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    # Long names wrap, so that the numbers stay on screen.
+    room = max(NARROWEST_NAMES, WIDTH - sum(widths[1:]) - 2 * len(widths[1:]))
+    lines = [
+        [part, *(rest if index == 0 else [""] * len(rest))]
+        for name, *rest in rows
+        for index, part in enumerate(wrapped(name, room))
+    ]
+    widths[0] = max(width(line[0]) for line in lines)
+    lines.insert(1, ["-" * size if title else "" for size, title in zip(widths, table.header, strict=True)])
+    numeric = [table.is_numeric(column) for column in range(len(widths))]
+
+    def padded(text: str, size: int, right: bool) -> str:
+        padding = " " * (size - width(text))
+        return padding + text if right else text + padding
+
+    aligned = (itertools.starmap(padded, zip(line, widths, numeric, strict=True)) for line in lines)
+    return "\n".join("  ".join(cells).rstrip() for cells in aligned)
+
+
+def block_text(block: Block) -> str:
+    match block:
+        case Heading(text) | Paragraph(text) | Code(text):
+            return "\n".join(wrapped(text))
+        case Bullets(items):
+            return "\n".join(line for item in items for line in wrapped(item, first="- "))
+        case Table():
+            return table_text(block)
+    return ""
+
+
+def to_text(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(filter(None, map(block_text, blocks)))
