@@ -1,0 +1,132 @@
+"""Builds a store in passes: read and check every document, learn the vocabulary, then encode."""
+
+import array
+import collections
+import pickle
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, TypeVar
+
+import numpy as np
+from etils import epath
+
+from bert_jax.config.schema import DataConfig
+from bert_jax.console import progress, say
+from bert_jax.errors import UserError
+from bert_jax.text import wordpiece
+from bert_jax.text.encoding import Encoder
+from bert_jax.text.held_out import choose_held_out, hash_document
+from bert_jax.text.sources import Part
+from bert_jax.text.store import write_store
+from bert_jax.text.tokenizer import Vocabulary
+
+BATCH_CHARACTERS = 500_000
+THREADS = 2  # one runs Python while the other waits for the tokenizer, which spreads over every core
+HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell these, as where an emoji was cut in two
+
+Batch = list[tuple[int, str]]  # documents, each after its hash
+Result = TypeVar("Result")
+
+
+class Spool:
+    """Cleaned documents in a nameless file, so that the source is unpacked and parsed only once."""
+
+    def __init__(self, file: IO[bytes], documents: Iterable[str]) -> None:
+        self.file = file
+        self.hashes = array.array("Q")
+        self.characters = self.empty = self.batches = 0
+        batch: Batch = []
+        spooled = 0
+        for text in map(clean_document, documents):
+            if not text:
+                self.empty += 1
+                continue
+            if self.characters - spooled > BATCH_CHARACTERS:
+                self._write(batch)
+                batch, spooled = [], self.characters
+            self.hashes.append(hash_document(text))
+            batch.append((self.hashes[-1], text))
+            self.characters += len(text)
+        self._write(batch)
+
+    def _write(self, batch: Batch) -> None:
+        pickle.dump(batch, self.file)
+        self.batches += 1
+
+    def read(self, description: str) -> Iterator[Batch]:
+        self.file.seek(0)
+        with progress(description, total=self.characters, unit=" characters", unit_scale=True) as bar:
+            for _ in range(self.batches):
+                batch = pickle.load(self.file)
+                yield batch
+                bar.update(sum(len(text) for _, text in batch))
+
+
+def clean_document(text: str) -> str:
+    """One paragraph a line, without blank lines or margins: the same whichever format held it."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        text = HALF_A_CHARACTER.sub("\ufffd", text)
+    return "\n".join(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))
+
+
+def build_store(folder: epath.Path, parts: list[Part], vocabulary: Vocabulary | None, data: DataConfig) -> None:
+    """Fills an empty local folder. Without a vocabulary, one is learned from the training documents."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        spool = Spool(file, _read_parts(parts))
+        if not spool.characters:
+            raise UserError(f"data.source: {data.source} holds no text. Name a source that is not empty.")
+        split_of = choose_held_out(np.asarray(spool.hashes), data.held_out).split_of
+        if vocabulary is None:
+            training = (
+                pair for batch in spool.read("Learning words") for pair in batch if split_of(pair[0]) == "train"
+            )
+            sample = _mark_sample((text for _, text in training), wordpiece.SAMPLE_CHARACTERS / spool.characters)
+            vocabulary = wordpiece.learn_wordpiece(sample, data.vocab_size, data.lowercase)
+        encoder = Encoder(vocabulary, data.language)
+
+        def encode(batch: Batch) -> list[tuple[str, list[bytes]]]:
+            splits = [split_of(document_hash) for document_hash, _ in batch]
+            return list(zip(splits, encoder.encode([text for _, text in batch]), strict=True))
+
+        synthetic = any(part.synthetic for part in parts)
+        write_store(folder, _map_ahead(encode, spool.read("Tokenizing")), vocabulary, synthetic, spool.empty)
+
+
+def _read_parts(parts: list[Part]) -> Iterator[str]:
+    """Ends by saying how each kind of file was understood, so that a stray README or a wrong guess shows."""
+    names = collections.defaultdict(list)
+    with progress("Reading", unit=" documents", unit_scale=True) as bar:
+        for number, part in enumerate(parts, 1):
+            bar.set_postfix_str(f"file {number} of {len(parts)}", refresh=False)
+            layout, documents = part.read()
+            names[layout].append(part.name)
+            for text in documents:
+                yield text
+                bar.update()
+    for layout, (first, *others) in names.items():
+        say(f"Read {first}{f' and {len(others):,} more' if others else ''} as {layout}.")
+
+
+def _mark_sample(documents: Iterable[str], share: float) -> Iterator[tuple[str, bool]]:
+    """Marks `share` of the text, evenly spread over the corpus."""
+    owed = 0.0
+    for text in documents:
+        in_sample = owed >= 0
+        owed += len(text) * (share - in_sample)
+        yield text, in_sample
+
+
+def _map_ahead(function: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+    """Like ThreadPoolExecutor.map, which would read every batch into memory first."""
+    pending: collections.deque[Future[Result]] = collections.deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for batch in batches:
+            pending.append(pool.submit(function, batch))
+            if len(pending) > THREADS:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()

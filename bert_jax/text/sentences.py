@@ -1,0 +1,31 @@
+"""A paragraph's sentences."""
+
+import re
+
+import sentencex
+
+WINDOW = 8000  # sentencex takes quadratic time in the quotations of a paragraph, so it sees this much at once
+CLOSING_QUOTES = ("」", "』", "）")
+PARTICLE = re.compile("と|って|など|[をのがはにでも、。]")
+
+
+def split_sentences(paragraph: str, language: str) -> list[str]:
+    """Sentences with the spaces that follow them, so that they add up to the paragraph."""
+    sentences: list[str] = []
+    for start in range(0, len(paragraph), WINDOW):
+        unfinished = sentences.pop() if sentences else ""
+        done, tail = unfinished[:-WINDOW], unfinished[-WINDOW:]
+        first, *others = sentencex.segment(language, tail + paragraph[start : start + WINDOW]) or [""]
+        sentences += [done + first, *others]
+    return _join_quotations(sentences) if any(quote in paragraph for quote in CLOSING_QUOTES) else sentences
+
+
+def _join_quotations(sentences: list[str]) -> list[str]:
+    """In Japanese, a particle after a quotation carries the sentence on: 「行く。」と言った。"""
+    joined = sentences[:1]
+    for sentence in sentences[1:]:
+        if joined[-1].endswith(CLOSING_QUOTES) and PARTICLE.match(sentence):
+            joined[-1] += sentence
+        else:
+            joined.append(sentence)
+    return joined
