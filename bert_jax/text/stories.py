@@ -1,6 +1,6 @@
 """`builtin:stories`: a synthetic corpus that a tiny model visibly learns, made for a vocabulary of 512.
 
-A story keeps to one topic and one hero, which tells a true next sentence from a random one. Its six events come in
+A story keeps to one topic, hero and deed, which tells a true next sentence from a random one. Its six events come in
 a fixed order, each with its own opening words, which tells a pair from the same pair swapped. Stems take several
 endings, and the vocabulary is too small to hold every form, so that words split into pieces.
 """
@@ -11,29 +11,29 @@ from collections.abc import Iterator, Sequence
 STORIES = 20_000
 HEROES = ("Ann", "Ben", "Eva", "Ian", "Joe", "Kim", "Lee", "Tom")
 TOPICS = (  # verbs, then things
-    ("plant pick water", "seed bean pea"),
-    ("cook boil peel", "egg yam leek"),
-    ("sail moor row", "boat raft ship"),
-    ("paint clean seal", "wall door pot"),
-    ("play strum record", "harp song lute"),
-    ("print edit sign", "book page poem"),
-    ("weld bolt melt", "pipe rod beam"),
-    ("herd milk shear", "goat cow ram"),
-    ("sew mend fold", "coat hat sock"),
-    ("trawl hook land", "eel crab ray"),
-    ("hunt track stalk", "bear boar hare"),
-    ("climb scout walk", "hill peak rock"),
-    ("kick roll head", "ball ring puck"),
-    ("count mint earn", "coin bill cent"),
-    ("saw sand stack", "log oak plank"),
-    ("test heat filter", "oil salt acid"),
+    ("plant pick water weed", "seed bean pea turnip"),
+    ("cook boil peel roast", "egg yam leek onion"),
+    ("sail moor row steer", "boat raft ship canoe"),
+    ("paint clean seal repair", "wall door pot window"),
+    ("play sound record perform", "harp song lute drum"),
+    ("print edit sign review", "book page poem novel"),
+    ("weld bolt melt hammer", "pipe rod beam chain"),
+    ("herd milk shear groom", "goat cow lamb llama"),
+    ("sew mend fold darn", "coat hat sock shirt"),
+    ("trawl spear land haul", "eel crab ray squid"),
+    ("hunt track stalk follow", "bear boar hare badger"),
+    ("climb scout walk survey", "hill peak rock cliff"),
+    ("kick roll head block", "ball ring puck shot"),
+    ("count mint earn borrow", "coin bill cent pound"),
+    ("saw sand stack drill", "log oak plank trunk"),
+    ("test heat filter blend", "oil salt acid sample"),
 )
 EVENTS = (
-    ("First {hero} {verb}ed {thing}s.", "Once {hero} {verb}ed one {thing}."),
-    ("Then {hero} kept {verb}ing.", "Then the {verb}er {other}ed."),
-    ("Soon the {thing}s were {verb}ed.", "Soon {hero} was {verb}ing."),
-    ("But no {thing} was {verb}ed.", "But the {verb}ers left."),
-    ("So {hero} {verb}ed more {thing}s.", "So the {verb}er helped {hero}."),
+    ("First {hero} {verb}ed {thing}s.", "Once {hero} was {thing}less."),
+    ("Then {hero} kept {verb}ing {thing}s.", "Then the {verb}er {other}ed."),
+    ("Soon the {thing}s were {verb}ed.", "Soon {hero} was {other}ing."),
+    ("But no {thing} was {other}able.", "But the {other}ers left."),
+    ("So {hero} re{verb}ed the {thing}s.", "So the {other}er helped {hero}."),
     ("Now {hero} {verb}s {thing}s.", "Now {hero} is the {verb}er."),
 )
 
@@ -46,7 +46,7 @@ def generate_stories() -> Iterator[str]:
 
     for _ in range(STORIES):
         verbs, things = (words.split() for words in TOPICS[int(draw() * len(TOPICS))])
-        hero, thing = choose(HEROES), choose(things)
+        hero, thing, verb = choose(HEROES), choose(things), choose(verbs)
         yield "\n".join(
-            choose(event).format(hero=hero, thing=thing, verb=choose(verbs), other=choose(verbs)) for event in EVENTS
+            choose(event).format(hero=hero, thing=thing, verb=verb, other=choose(verbs)) for event in EVENTS
         )
