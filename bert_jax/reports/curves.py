@@ -17,7 +17,9 @@ TRAINING_LOSS = "train/loss"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
 DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 1)))
+REFERENCE_STYLE: dict[str, Any] = {"color": "#666666", "linestyle": ":", "linewidth": 1.2}
 LONGEST_LABEL = 44
+LEGEND_LETTERS = 96  # across the figure; a key and its gaps take about 8
 
 
 def points(run: Run, key: str) -> dict[int, tuple[float, float]]:
@@ -45,6 +47,12 @@ def panels(study: Study) -> list[str]:
     return [*keys, TRAINING_LOSS] if not keys or {TRAINING_LOSS} in logged else keys
 
 
+def frequency_levels(study: Study, key: str) -> list[float]:
+    """The loss of word frequencies alone on each exam, for a panel that shows the prediction of tokens."""
+    runs = study.started if key in ("tune/mlm_loss", "tune/clm_loss") else []
+    return sorted({round(loss, 3) for run in runs for _, loss in points(run, "tune/unigram_loss").values()})
+
+
 def fits_legend(name: str) -> bool:
     """Matplotlib's own font draws much of the world's writing as boxes."""
     return name.isascii() and name.isprintable() and len(name) <= LONGEST_LABEL
@@ -66,13 +74,8 @@ def draw_arm(axes: Any, arm: Arm, key: str, style: dict[str, Any]) -> None:
 def draw_panel(axes: Any, study: Study, key: str) -> None:
     for index, arm in enumerate(study.arms):
         draw_arm(axes, arm, key, line_style(index))
-    if key in ("tune/mlm_loss", "tune/clm_loss"):
-        levels = {round(loss, 3) for run in study.started for _, loss in points(run, "tune/unigram_loss").values()}
-        for level in sorted(levels):
-            axes.axhline(level, color="#666666", linestyle=":", linewidth=1.2)
-        if levels:
-            place = {"xycoords": ("axes fraction", "data"), "xytext": (0, 4), "textcoords": "offset points"}
-            axes.annotate("word frequencies alone", (0.99, max(levels)), ha="right", color="#666666", **place)
+    for level in frequency_levels(study, key):
+        axes.axhline(level, **REFERENCE_STYLE)
     axes.set_ylabel("training loss" if key == TRAINING_LOSS else f"{key.removeprefix('tune/')}, tuning half")
     axes.set_xlabel("tokens of the synthetic corpus" if study.synthetic else "tokens")
     axes.xaxis.set_major_formatter(lambda tokens, _: abbreviated(tokens))
@@ -93,11 +96,14 @@ def draw(study: Study) -> Any:
     keys = panels(study)
     # Matplotlib hides a label that starts with an underscore; the number prevents that too.
     labels = [f"{n}: {arm.name}" if fits_legend(arm.name) else f"arm {n}" for n, arm in enumerate(study.arms, 1)]
-    columns = max(1, min(len(labels), 96 // (max(map(len, labels)) + 8)))
+    handles = [Line2D([], [], linewidth=1.8, **line_style(index)) for index in range(len(labels))]
+    if any(frequency_levels(study, key) for key in keys):
+        labels.append("word frequencies alone")
+        handles.append(Line2D([], [], **REFERENCE_STYLE))
+    columns = max(1, min(len(labels), LEGEND_LETTERS // (max(map(len, labels)) + 8)))
     figure = Figure(figsize=(8, 3.9 * len(keys) + 0.24 * math.ceil(len(labels) / columns)), layout="constrained")
     for axes, key in zip(figure.subplots(len(keys), squeeze=False).flat, keys, strict=True):
         draw_panel(axes, study, key)
-    handles = [Line2D([], [], linewidth=1.8, **line_style(index)) for index in range(len(labels))]
     legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)

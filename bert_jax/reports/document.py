@@ -17,14 +17,17 @@ METHOD = (
 def summary(study: Study, outcomes: Sequence[Outcome], answer: str, notes: list[str]) -> list[Block]:
     """The top of the page, and all that the terminal prints."""
     metric = primary_metric(outcomes)
-    return [
+    blocks: list[Block] = [
         Heading(study.question, level=1),
         Paragraph(answer, "answer"),
         tables.main_table(outcomes, metric),
         *tables.headline_tables(outcomes, metric),
-        *([Paragraph(METHOD, "aside")] if metric else []),
-        *([Heading("Notes"), Bullets(notes)] if notes else []),
     ]
+    if metric:
+        blocks.append(Paragraph(METHOD, "aside"))
+    if notes:
+        blocks += [Heading("Notes"), Bullets(notes)]
+    return blocks
 
 
 def shared_setup(study: Study) -> str:

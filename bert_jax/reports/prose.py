@@ -72,7 +72,7 @@ def answer(study: Study, outcomes: Sequence[Outcome]) -> str:
         if exam_has_favourites(study):
             sentences.append("Exam scores are diagnostic here: downstream scores decide.")
     if 0 < finished < len(runs):
-        sentences.append(f"Only {finished} of {len(runs)} runs have finished.")
+        sentences.append(f"Finished runs: {finished} of {len(runs)}.")
     if study.synthetic:
         sentences.append("The corpus is synthetic.")
     return " ".join(sentences)
@@ -81,8 +81,8 @@ def answer(study: Study, outcomes: Sequence[Outcome]) -> str:
 def plateau_notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
     if stuck := [outcome for outcome in outcomes if outcome.on_plateau]:
         yield (
-            f"{PLATEAU_MARK} On the word-frequency plateau: {named(stuck)}. A loss less than {PLATEAU_MARGIN:.0%} below "
-            "that of word frequencies alone shows little use of context, and differences there say nothing about "
+            f"{PLATEAU_MARK} On the word-frequency plateau: {named(stuck)}. A loss less than {PLATEAU_MARGIN:.0%} "
+            "below that of word frequencies alone shows little use of context, and verdicts there say nothing about "
             "trained models. Train for longer, or try model.block=modern, which leaves the plateau sooner."
         )
     for outcome in outcomes:
@@ -136,7 +136,7 @@ def exam_notes(study: Study, outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 def corpus_notes(study: Study) -> Iterator[str]:
     if study.synthetic:
-        yield "The corpus is synthetic: it shows that the method works, and says nothing about real text."
+        yield "The corpus is synthetic, so these results say nothing about real text."
     paired = [run.data for run in study.started if run.config["data.format"] in PAIR_FORMATS]
     for skipped, tokens in dict.fromkeys((data["skipped_tokens"], data["tokens"]) for data in paired):
         if skipped:

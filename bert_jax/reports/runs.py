@@ -12,6 +12,7 @@ from bert_jax.errors import UserError
 from bert_jax.files import read_record
 
 COUNTERS = ("step", "epochs", "tokens", "targets", "flops", "seconds")
+DEFAULTS: dict[str, Any] = {name: setting.default for name, setting in FIELDS.items()}
 MOST_TRAINING_POINTS = 300  # a long run logs far more lines than a figure can show
 
 
@@ -82,6 +83,8 @@ def read_run(folder: epath.Path, seed: int | None = None) -> Run:
         result, error = {}, f"diverged: {broken[0]} is not a number"
     if not record:
         return Run(folder, seed or 0, error=error)
-    config = {name: setting.default for name, setting in FIELDS.items()} | flatten(record["config"])
+    config = DEFAULTS | flatten(record["config"])
+    if seed not in (None, config["seed"]):
+        raise UserError(f"{folder} holds a run with seed {config['seed']}. Move it away, and run the sweep again.")
     log = read_log(folder / "metrics.jsonl")
     return Run(folder, config["seed"], config, record["data"], record["code"], log, result, error)

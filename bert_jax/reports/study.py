@@ -41,7 +41,6 @@ class Study:
     question: str
     command: str
     arms: list[Arm]
-    name: str = ""
     sweep: epath.Path | None = None
     varied: list[str] = field(default_factory=list)
     repeats: list[Run] = field(default_factory=list)  # left out, because their arm already has their seed
@@ -77,14 +76,18 @@ def differing_fields(runs: Sequence[Run]) -> list[str]:
     return list(dict.fromkeys(name for run in runs[1:] for name in run_differences(runs[0], run)))
 
 
+def question_about(fields: Sequence[str]) -> str:
+    return f"What is the effect of {', '.join(fields)}?" if fields else "How does this configuration score?"
+
+
 def read_sweep(folder: epath.Path) -> Study:
-    plan = read_fields(folder / "sweep.json", "name", "question", "command", "seeds", "varied", "arms")
+    plan = read_fields(folder / "sweep.json", "question", "command", "seeds", "varied", "arms")
     seeds = list(dict.fromkeys(plan["seeds"]))
     arms = [
         Arm(arm["name"], arm["settings"], [read_run(folder / arm["folder"] / f"seed-{seed}", seed) for seed in seeds])
         for arm in plan["arms"]
     ]
-    return Study(plan["question"], plan["command"], arms, plan["name"], folder, plan["varied"])
+    return Study(plan["question"] or question_about(plan["varied"]), plan["command"], arms, folder, plan["varied"])
 
 
 def group_runs(runs: Sequence[Run]) -> tuple[list[list[Run]], list[Run]]:
@@ -113,9 +116,8 @@ def read_loose_runs(folders: Sequence[epath.Path], allow: Sequence[str]) -> Stud
         settings = {name: value_of(group[0], name) for name in fields}
         name = ", ".join(f"{name}={value}" for name, value in settings.items())
         arms.append(Arm(name or group[0].folder.name, settings, group))
-    question = f"What is the effect of {', '.join(fields)}?" if fields else "How does this configuration score?"
     command = shlex.join(["bert-jax", "report", *map(str, folders), *(f"--allow={name}" for name in allow)])
-    return Study(question, command, arms, repeats=repeats)
+    return Study(question_about(fields), command, arms, repeats=repeats)
 
 
 def read_study(folders: Sequence[epath.Path], allow: Sequence[str] = ()) -> Study:

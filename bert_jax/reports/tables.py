@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bert_jax.reports import metrics
 from bert_jax.reports.blocks import Cell, Table
-from bert_jax.reports.comparison import Outcome, Score, metric_names
+from bert_jax.reports.comparison import Outcome, metric_names
 from bert_jax.reports.fairness import exam_of
 from bert_jax.reports.formatting import ABSENT, abbreviated, formatted, with_interval
 from bert_jax.reports.prose import PLATEAU_MARK
@@ -26,14 +26,19 @@ def setting_cell(arm: Arm, name: str) -> Cell:
     return Cell(" or ".join(map(str, arm.values(name))) or ABSENT)
 
 
-def score_cells(score: Score | None, is_baseline: bool) -> list[Cell]:
+def score_cells(name: str, outcome: Outcome, baseline: Outcome) -> list[Cell]:
     """The mean, the difference and the verdict."""
+    score = outcome.scores.get(name)
     if score is None:
         return [number(ABSENT), BLANK, BLANK]
     mean = number(with_interval(score.value))
-    if is_baseline:
+    if name in metrics.REFERENCES:
+        return [mean, BLANK, BLANK]
+    if outcome is baseline:
         return [mean, BLANK, Cell("baseline", "aside")]
     verdict = Cell(score.verdict, score.verdict) if score.verdict else Cell(ABSENT, "aside")
+    if score.verdict and (outcome.on_plateau or baseline.on_plateau):
+        verdict = Cell(f"{score.verdict} {PLATEAU_MARK}", "aside")
     return [mean, number(with_interval(score.difference, signed=True)), verdict]
 
 
@@ -53,17 +58,17 @@ def reference_rows(outcomes: Sequence[Outcome]) -> list[tuple[str, str]]:
 
 
 def main_table(outcomes: Sequence[Outcome], metric: str | None) -> Table:
-    header = ["arm", "format", "seeds", "epochs", "tokens"] + ([metric, "difference", "verdict"] if metric else [])
+    header = ["arm", *([metric, "difference", "verdict"] if metric else []), "seeds", "epochs", "tokens", "format"]
     rows = []
-    for index, outcome in enumerate(outcomes):
+    for outcome in outcomes:
         arm, cost = outcome.arm, outcome.cost
         seeds = str(len(arm.runs)) if len(arm.finished) == len(arm.runs) else f"{len(arm.finished)}/{len(arm.runs)}"
         sizes = [number(text) for text in (seeds, abbreviated(cost["epochs"]), abbreviated(cost["tokens"]))]
-        scores = score_cells(outcome.scores.get(metric), index == 0) if metric else []
-        rows.append([arm_cell(outcome), setting_cell(arm, "data.format"), *sizes, *scores])
+        scores = score_cells(metric, outcome, outcomes[0]) if metric else []
+        rows.append([arm_cell(outcome), *scores, *sizes, setting_cell(arm, "data.format")])
     if metric in metrics.TOKEN_LOSSES:
         for label, loss in reference_rows(outcomes):
-            rows.append([Cell(label, "aside"), *[BLANK] * 4, number(loss), BLANK, BLANK])
+            rows.append([Cell(label, "aside"), number(loss), *[BLANK] * (len(header) - 2)])
     return Table(header, rows)
 
 
@@ -75,10 +80,10 @@ def headline_tables(outcomes: Sequence[Outcome], primary: str | None) -> list[Ta
     for start in range(0, len(names), HEADLINES_IN_A_TABLE):
         shown = names[start : start + HEADLINES_IN_A_TABLE]
         rows = []
-        for index, outcome in enumerate(outcomes):
+        for outcome in outcomes:
             row = [arm_cell(outcome)]
             for name in shown:
-                mean, _, verdict = score_cells(outcome.scores.get(name), index == 0)
+                mean, _, verdict = score_cells(name, outcome, outcomes[0])
                 row += [mean, verdict]
             rows.append(row)
         tables.append(Table(["arm", *(title for name in shown for title in (name, ""))], rows))
@@ -91,9 +96,8 @@ def metric_table(outcomes: Sequence[Outcome], names: Sequence[str]) -> Table:
     for name in names:
         having = [outcome for outcome in outcomes if name in outcome.scores]
         for outcome in having:
-            mean, *comparison = score_cells(outcome.scores[name], outcome is outcomes[0])
-            comparison = [BLANK, BLANK] if name in metrics.REFERENCES else comparison
-            rows.append([Cell(name) if outcome is having[0] else BLANK, arm_cell(outcome), mean, *comparison])
+            label = Cell(name) if outcome is having[0] else BLANK
+            rows.append([label, arm_cell(outcome), *score_cells(name, outcome, outcomes[0])])
     return Table(["score", "arm", "mean", "difference", "verdict"], rows)
 
 
