@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from bert_jax.reports import statistics
+from bert_jax.reports.comparison import score_metric
+from bert_jax.reports.runs import Run
+from bert_jax.reports.study import Arm
+
+
+def arms_of(name, *rows):
+    """Each row holds one arm's score by seed; None is a run that did not finish."""
+    return [
+        Arm("", {}, [Run(None, n, result={"metrics": {name: x}}) for n, x in enumerate(row) if x is not None])
+        for row in rows
+    ]
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 10])
+def test_paired_test_matches_scipy(seeds):
+    baseline, arm = np.random.default_rng(seeds).normal(size=(2, seeds))
+    score, expected = score_metric(arms_of("f1", baseline, arm), "f1")[1], stats.ttest_rel(arm, baseline)
+    assert score.p == pytest.approx(expected.pvalue)
+    assert (score.difference.low, score.difference.high) == pytest.approx(expected.confidence_interval())
+    assert (score.value.low, score.value.high) == pytest.approx(stats.ttest_1samp(arm, 0).confidence_interval())
+
+
+def test_three_gains_in_three_seeds_can_be_inconclusive():
+    score = score_metric(arms_of("f1", [1, 2, 3], [1.1, 2.2, 3.9]), "f1")[1]
+    assert (score.difference.low, score.difference.high) == pytest.approx((-0.68, 1.48), abs=0.005)
+    assert score.verdict == "inconclusive"
+
+
+def test_holm_steps_down_and_never_falls():
+    adjusted = statistics.holm({1: 0.04, 2: 0.01, 3: 0.03, 4: 0.6, 5: 0.7})
+    assert adjusted == pytest.approx({2: 0.05, 3: 0.12, 1: 0.12, 4: 1.0, 5: 1.0})
+
+
+def test_a_verdict_that_stands_alone_can_fall_among_many_arms():
+    baseline, gain, noise = [0, 0, 0], [1, 1.4, 1.8], [1, -1, 0.1]
+    assert score_metric(arms_of("f1", baseline, gain), "f1")[1].verdict == "better"
+    assert score_metric(arms_of("f1", baseline, gain, noise, noise), "f1")[1].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("arms", [2, 5])
+def test_about_one_sweep_in_twenty_has_a_false_verdict(arms):
+    rng = np.random.default_rng(0)
+    sweeps = rng.normal(size=(2000, arms, 3)) + 5 * rng.normal(size=(2000, 1, 3))  # arms share their seeds' luck
+    verdicts = [{score.verdict for score in score_metric(arms_of("f1", *rows), "f1").values()} for rows in sweeps]
+    assert 0.03 < np.mean([bool(found & {"better", "worse"}) for found in verdicts]) < 0.065
+
+
+@pytest.mark.parametrize(("name", "expected"), [("sst2/loss_dev", "worse"), ("sst2/accuracy", "better")])
+def test_the_name_gives_the_direction(name, expected):
+    assert score_metric(arms_of(name, [1, 5, 9], [2, 6.01, 10.02]), name)[1].verdict == expected
+
+
+@pytest.mark.parametrize(
+    ("arm", "expected"),
+    [([0.3] * 3, "inconclusive"), ([0.1 + 0.2] * 3, "inconclusive"), ([1.0] * 3, "better"), ([0.05] * 3, "worse")],
+)
+def test_zero_variance(arm, expected):
+    score = score_metric(arms_of("f1", [0.3] * 3, arm), "f1")[1]
+    assert score.verdict == expected
+    assert score.difference.low == pytest.approx(score.difference.high)
+
+
+def test_only_shared_seeds_are_paired():
+    scores = score_metric(arms_of("f1", [1, 2, None], [None, 2.5, 9], [None, None, 4]), "f1")
+    assert scores[1].value.mean == 5.75
+    assert (scores[1].difference, scores[1].verdict) == (statistics.Estimate(0.5), None)
+    assert (scores[2].value, scores[2].difference) == (statistics.Estimate(4), None)
