@@ -34,7 +34,7 @@ setup(
         "pyarrow>=17",
         "scipy>=1.13,<2",
         "sentencex>=1.0.32,<2",
-        "tensorboardX>=2.6,<3",
+        "tensorboard>=2.19,<3",
         "tensorflow-datasets>=4.9.10,<5",
         "tokenizers>=0.23,<1",  # 1.0 has no trainers, word ids or offsets
         "tqdm>=4.66,<5",
@@ -42,7 +42,7 @@ setup(
     extras_require={
         "cuda": ["jax[cuda13]"],
         "tpu": ["jax[tpu]"],
-        "test": ["pytest>=8"],
+        "test": ["pytest>=8", "markdown-it-py"],
         "lint": ["ruff", "mypy", "import-linter"],
         "peers": ["torch>=2.6", "transformers>=5,<6", "datasets>=4"],
     },

@@ -20,8 +20,8 @@ class Stopped(BaseException):
         self.signal_number = signal_number
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else all of them."""
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest known name, or else `otherwise`, or else all of them."""
     names = list(known)
     nearest = difflib.get_close_matches(word, names, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
+    return f"Did you mean {nearest[0]}?" if nearest else otherwise or f"Choose from: {', '.join(names)}."

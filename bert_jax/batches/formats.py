@@ -1,0 +1,180 @@
+"""Which stretches of the store each row holds. Shapes: B rows, P pieces in a row.
+
+A format numbers the rows of an epoch so that they tile the text, and finds any of them from its number alone.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bert_jax.batches.hashing import below, fold, uniform
+from bert_jax.config.schema import PAIR_FORMATS
+from bert_jax.text.store import Split
+
+_LONGEST_WORD = 16  # tokens; a cut inside a longer word stays where it is
+
+
+class Pieces(NamedTuple):
+    """Token ranges of the store. An empty piece is absent."""
+
+    starts_BxP: np.ndarray
+    ends_BxP: np.ndarray
+    sentence_labels_B: np.ndarray | None = None  # 0: the second piece follows the first
+
+
+class Format(Protocol):
+    rows: int  # in one epoch; 0 if the text cannot give this format
+    skipped_tokens: int
+
+    def pieces(self, rows_B: np.ndarray, keys_B: np.ndarray, room_B: np.ndarray) -> Pieces:
+        """The numbered rows. `room_B` is the length to aim for, special tokens included."""
+
+
+def make_format(name: str, split: Split, length: int) -> Format:
+    if name in PAIR_FORMATS:
+        return Pairs(split, length, name)
+    if name == "single_segments":
+        return SingleSegments(split, length)
+    return Packed(split, length, specials={"full_sentences": 1, "doc_sentences": 2}[name])
+
+
+class SingleSegments:
+    """One stretch of one document. The exam reads these."""
+
+    skipped_tokens = 0
+
+    def __init__(self, split: Split, length: int) -> None:
+        self.split, self.capacity = split, length - 2
+        self.first_rows = _offsets(-(-np.diff(split.documents) // self.capacity))
+        self.rows = int(self.first_rows[-1])
+
+    def pieces(self, rows_B: np.ndarray, keys_B: np.ndarray, room_B: np.ndarray) -> Pieces:
+        document, turn, turns = _locate(self.first_rows, rows_B)
+        first, last = self.split.documents[document], self.split.documents[document + 1]
+        anchor = first + _spread(turn, turns, last - first - self.capacity, keys_B)
+        start = _next_sentence(self.split, anchor, np.minimum(anchor + self.capacity, last))
+        return Pieces(*_whole_words(self.split, start[:, None], np.minimum(start + room_B - 2, last)[:, None]))
+
+
+class Packed:
+    """Running text that goes on into the next documents. Each document costs `specials` tokens more than its text."""
+
+    skipped_tokens = 0
+
+    def __init__(self, split: Split, length: int, specials: int) -> None:
+        self.split, self.specials, self.capacity = split, specials, length - 2 + specials
+        self.offsets = split.documents + specials * np.arange(len(split.documents))
+        self.rows = int(-(-self.offsets[-1] // self.capacity))
+
+    def pieces(self, rows_B: np.ndarray, keys_B: np.ndarray, room_B: np.ndarray) -> Pieces:
+        documents, total = self.split.documents, self.split.documents[-1]
+        offset = _spread(rows_B, self.rows, self.offsets[-1] - self.capacity, keys_B)
+        document, inside, _ = _locate(self.offsets, offset)
+        anchor = np.minimum(documents[document] + inside, documents[document + 1])
+        start = _next_sentence(self.split, anchor, np.minimum(anchor + self.capacity, total))
+
+        document, inside, _ = _locate(documents, start)
+        reach = self.offsets.searchsorted(self.offsets[document] + inside + self.capacity) - document
+        bounds = documents.take(document[:, None] + np.arange(reach.max() + 1), mode="clip")
+        bounds[:, 0] = start
+        starts, costs = bounds[:, :-1], np.diff(bounds) + self.specials
+        left = (room_B - 2)[:, None] - (costs.cumsum(1) - costs)
+        return Pieces(*_whole_words(self.split, starts, np.clip(starts + left, starts, bounds[:, 1:])))
+
+
+class Pairs:
+    """Two segments. Half of the rows are broken: by a second segment from another document, or by a swap.
+
+    A document of one sentence has no true pair, so it is skipped. Using it for broken pairs alone would bias the label.
+    """
+
+    def __init__(self, split: Split, length: int, name: str) -> None:
+        self.split, self.capacity, self.name = split, length - 3, name
+        self.first_sentences = split.sentences.searchsorted(split.documents)
+        sentences, tokens = np.diff(self.first_sentences), np.diff(split.documents)
+        rows = np.where(sentences < 2, 0, sentences // 2 if name == "sentence_pairs" else -(-tokens // self.capacity))
+        self.first_rows = _offsets(rows)
+        self.skipped_tokens = int(tokens[rows == 0].sum())
+        has_negatives = name == "swapped_pairs" or np.count_nonzero(rows) > 1
+        self.rows = int(self.first_rows[-1]) if has_negatives else 0
+
+    def pieces(self, rows_B: np.ndarray, keys_B: np.ndarray, room_B: np.ndarray) -> Pieces:
+        offsets = self.split.sentences
+        aim = np.zeros_like(room_B) if self.name == "sentence_pairs" else room_B - 3
+        first, middle, end, _ = self._passage(rows_B, keys_B, aim)
+        a, b = offsets[np.stack([first, middle])], offsets[np.stack([middle, end])]
+        is_broken = uniform(keys_B, "label") < 0.5
+        if self.name == "swapped_pairs":
+            a, b = np.where(is_broken, b, a), np.where(is_broken, a, b)
+        else:
+            b = np.where(is_broken, self._stranger(rows_B, keys_B, aim, a[1] - a[0]), b)
+
+        # Too long a pair loses tokens from its longer segment, at both ends, so that no cut gives the label away.
+        lengths_a, lengths_b = a[1] - a[0], b[1] - b[0]
+        kept_a = np.minimum(lengths_a, np.maximum(self.capacity - lengths_b, (self.capacity + 1) // 2))
+        kept_b = np.minimum(lengths_b, self.capacity - kept_a)
+        start_a = a[0] + below(keys_B, "trim a", lengths_a - kept_a + 1)
+        start_b = b[0] + below(keys_B, "trim b", lengths_b - kept_b + 1)
+        starts = np.stack([start_a, start_b], 1)
+        return Pieces(*_whole_words(self.split, starts, starts + np.stack([kept_a, kept_b], 1)), is_broken)
+
+    def _passage(self, rows_B: np.ndarray, keys_B: np.ndarray, aim_B: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Two or more sentences that reach `aim_B` tokens, as sentence numbers: first, split, end, document's end."""
+        offsets, documents = self.split.sentences, self.split.documents
+        document, turn, turns = _locate(self.first_rows, rows_B)
+        limit = self.first_sentences[document + 1]
+        if self.name == "sentence_pairs":
+            first = self.first_sentences[document] + 2 * turn + below(keys_B, "phase", 2)
+        else:
+            slack = documents[document + 1] - documents[document] - self.capacity
+            first = offsets.searchsorted(documents[document] + _spread(turn, turns, slack, keys_B))
+        first = np.minimum(first, limit - 2)
+        end = np.clip(offsets.searchsorted(offsets[first] + aim_B), first + 2, limit)
+        return first, first + 1 + below(keys_B, "split", end - first - 1), end, limit
+
+    def _stranger(self, rows_B: np.ndarray, keys_B: np.ndarray, aim_B: np.ndarray, used_B: np.ndarray) -> np.ndarray:
+        """[start, end] of a second segment from another document. It starts where a true one could."""
+        offsets = self.split.sentences
+        _, turn, turns = _locate(self.first_rows, rows_B)
+        other = (rows_B - turn + turns + below(keys_B, "other row", self.rows - turns)) % self.rows
+        _, first, _, limit = self._passage(other, fold(keys_B, "other"), aim_B)
+        end = np.clip(offsets.searchsorted(offsets[first] + aim_B - used_B), first + 1, limit)
+        return offsets[np.stack([first, end])]
+
+
+def _offsets(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], sizes.cumsum()])
+
+
+def _locate(offsets: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The range that holds each point, the point's place in it, and the range's size."""
+    index = offsets.searchsorted(points, side="right") - 1
+    return index, points - offsets[index], offsets[index + 1] - offsets[index]
+
+
+def _spread(turn: np.ndarray, turns: np.ndarray | int, slack: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Even starts from 0 to `slack`. Inner ones wander, so that no text falls between two rows in every epoch."""
+    is_inner = (turn > 0) & (turn < turns - 1)
+    place = (turn + is_inner * (uniform(keys, "wander") - 0.5) / 2) / np.maximum(turns - 1, 1)
+    return (place * np.maximum(slack, 0)).astype(np.int64)
+
+
+def _next_sentence(split: Split, anchors: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The first sentence start from each anchor, or the anchor itself inside a sentence that runs to its limit."""
+    starts = split.sentences[split.sentences.searchsorted(anchors)]
+    return np.where(starts < limits, starts, anchors)
+
+
+def _whole_words(split: Split, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Shrinks each range to whole words, unless nothing would be left."""
+    inner_starts, inner_ends = _word_edge(split.tokens, starts, 1), _word_edge(split.tokens, ends, -1)
+    has_word = inner_starts < inner_ends
+    return np.where(has_word, inner_starts, starts), np.where(has_word, inner_ends, ends)
+
+
+def _word_edge(tokens: np.ndarray, points: np.ndarray, direction: int) -> np.ndarray:
+    is_inside = (tokens.take(points, mode="clip") & 1 == 0) & (points < len(tokens))
+    nearby = points[is_inside][:, None] + direction * np.arange(_LONGEST_WORD)
+    edges = points.copy()
+    edges[is_inside] += direction * (tokens.take(nearby, mode="clip") & 1).argmax(1)
+    return edges

@@ -1,0 +1,125 @@
+"""The encoder. Shapes: B rows, T tokens, R positions read, D width, E embedding width, V vocabulary."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from bert_jax.config.schema import ModelConfig
+from bert_jax.model.layers import Dense, Norm, initializer, pick
+from bert_jax.model.ops.activation import gated_gelu, gelu
+from bert_jax.model.ops.attention import attention, rotate
+from bert_jax.model.ops.dropout import Keys, dropout, fold
+
+Batch = Mapping[str, jax.Array]  # as built by batches/batcher.py
+
+
+def padded(vocab_size: int) -> int:
+    """Matrix units want a multiple of 128. The extra entries are never looked up or predicted."""
+    return -(-vocab_size // 128) * 128
+
+
+class Embeddings(nn.Module):
+    """Apart from the encoder, because the output heads and ELECTRA's generator share them."""
+
+    config: ModelConfig
+    vocab_size: int
+    dtype: str
+
+    def setup(self) -> None:
+        init, width = initializer(self.config), self.config.embedding_width
+        self.tokens = self.param("tokens", init, (padded(self.vocab_size), width))
+        if self.config.block == "bert":
+            self.positions = self.param("positions", init, (self.config.positions, width))
+            self.segments = self.param("segments", init, (2, width))
+        self.norm = Norm(self.config)
+
+    def __call__(self, batch: Batch, keys: Keys) -> jax.Array:
+        x_BxTxE = self.tokens[batch["ids"]]
+        if self.config.block == "bert":
+            x_BxTxE += self.positions[batch["positions"]]
+            x_BxTxE += jnp.where(batch["segments"][..., None], self.segments[1], self.segments[0])
+        return dropout(self.norm(x_BxTxE), keys, self.config.dropout).astype(self.dtype)
+
+
+class Context(NamedTuple):
+    """What a block needs to know besides its input."""
+
+    sees_BxTxT: jax.Array
+    positions_BxT: jax.Array
+    read_BxR: jax.Array | None  # the only positions whose outputs are wanted
+    keys: Keys
+
+
+class Encoder(nn.Module):
+    config: ModelConfig
+    causal: bool = False
+
+    @nn.compact
+    def __call__(self, x_BxTxE: jax.Array, batch: Batch, keys: Keys, read_BxR: jax.Array | None = None) -> jax.Array:
+        """The last layer's vectors at the positions `read`, or at all. The last block computes no others."""
+        config = self.config
+        x_BxTxD = x_BxTxE
+        if config.embedding_width != config.width:
+            x_BxTxD = Dense(config, config.width, name="projection")(x_BxTxE)
+        sees_BxTxT = batch["texts"][:, :, None] == batch["texts"][:, None, :]
+        if config.block == "cbow":
+            return _window_mean(x_BxTxD, sees_BxTxT, config.window, read_BxR)
+        if self.causal:
+            sees_BxTxT = jnp.tril(sees_BxTxT)
+
+        blocks = [Block(config, name=f"block_{depth}") for depth in range(1 if config.share_layers else config.layers)]
+        for depth in range(config.layers):
+            is_last = depth == config.layers - 1
+            context = Context(sees_BxTxT, batch["positions"], read_BxR if is_last else None, fold(keys, depth))
+            x_BxTxD = blocks[depth % len(blocks)](x_BxTxD, context, is_first=depth == 0)
+        return Norm(config, name="final_norm")(x_BxTxD) if config.block == "modern" else x_BxTxD
+
+
+class Block(nn.Module):
+    """BERT's block normalises after each residual sum. ModernBERT's normalises each branch's input instead."""
+
+    config: ModelConfig
+
+    def setup(self) -> None:
+        config = self.config
+        self.qkv = Dense(config, 3 * config.width)
+        self.attention_out = Dense(config, config.width)
+        self.attention_norm = Norm(config)
+        self.up = Dense(config, config.feed_forward * (2 if config.block == "modern" else 1))
+        self.down = Dense(config, config.width)
+        self.feed_forward_norm = Norm(config)
+
+    def __call__(self, x_BxTxD: jax.Array, context: Context, is_first: bool) -> jax.Array:
+        def add(x_BxRxD: jax.Array, branch_BxRxD: jax.Array, site: int) -> jax.Array:
+            return x_BxRxD + dropout(branch_BxRxD, fold(context.keys, site), self.config.dropout)
+
+        x_BxRxD = pick(x_BxTxD, context.read_BxR)
+        if self.config.block == "modern":
+            normed_BxTxD = x_BxTxD if is_first else self.attention_norm(x_BxTxD)  # embeddings come normalised
+            x_BxRxD = add(x_BxRxD, self._attend(normed_BxTxD, context), 1)
+            return add(x_BxRxD, self.down(gated_gelu(self.up(self.feed_forward_norm(x_BxRxD)))), 2)
+        x_BxRxD = self.attention_norm(add(x_BxRxD, self._attend(x_BxTxD, context), 1))
+        return self.feed_forward_norm(add(x_BxRxD, self.down(gelu(self.up(x_BxRxD))), 2))
+
+    def _attend(self, x_BxTxD: jax.Array, context: Context) -> jax.Array:
+        config, read_BxR = self.config, context.read_BxR
+        if read_BxR is None:
+            q, k, v = jnp.split(self.qkv(x_BxTxD), 3, -1)
+        else:
+            q = self.qkv(pick(x_BxTxD, read_BxR), slice(config.width))
+            k, v = jnp.split(self.qkv(x_BxTxD, slice(config.width, None)), 2, -1)
+        q, k, v = (x.reshape(*x.shape[:2], config.heads, -1) for x in (q, k, v))
+        if config.block == "modern":
+            q, k = rotate(q, pick(context.positions_BxT, read_BxR)), rotate(k, context.positions_BxT)
+        sees_BxRxT = pick(context.sees_BxTxT, read_BxR)
+        mixed = attention(q, k, v, sees_BxRxT, fold(context.keys, 0), config.attention_dropout)
+        return self.attention_out(mixed.reshape(*q.shape[:2], config.width))
+
+
+def _window_mean(x_BxTxD: jax.Array, sees_BxTxT: jax.Array, window: int, read_BxR: jax.Array | None) -> jax.Array:
+    """CBoW: the mean embedding of the tokens within `window` of each position, in the same text."""
+    near_BxRxT = pick(jnp.triu(jnp.tril(sees_BxTxT, window), -window), read_BxR).astype(x_BxTxD.dtype)
+    return near_BxRxT @ x_BxTxD / near_BxRxT.sum(-1, keepdims=True)

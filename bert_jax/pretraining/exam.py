@@ -1,0 +1,106 @@
+"""The frozen exam: the same held-out rows and masks for every arm and seed, whatever it trained on."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bert_jax.batches.batcher import Batch, Batcher
+from bert_jax.config.schema import Config, DataConfig, MaskConfig, ObjectiveConfig
+from bert_jax.pretraining.network import Network
+from bert_jax.text.store import Split, Store
+from bert_jax.training.step import means, scorer
+
+_SEED = 20181011
+
+
+class Paper(NamedTuple):
+    format: str = "single_segments"
+    mask: MaskConfig = MaskConfig(shares="100/0/0")
+    suffix: str | None = ""  # on the names of its token scores; None leaves them out
+    pair_task: str = ""  # what the sentence head's scores are called on these pairs
+
+
+MAIN_PAPER = Paper()
+PAPERS = (
+    MAIN_PAPER,
+    Paper(mask=MaskConfig(shares="80/10/10"), suffix="_801010"),
+    Paper(mask=MaskConfig(shares="100/0/0", rate=0.4), suffix="_40"),
+    Paper(mask=MaskConfig(shares="100/0/0", unit="word"), suffix="_words"),
+    Paper(mask=MaskConfig(shares="100/0/0", unit="span", max_words=10), suffix="_spans"),
+    Paper("random_pairs", suffix="_pairs", pair_task="nsp"),
+    Paper("swapped_pairs", suffix=None, pair_task="sop"),
+)
+
+
+class Exam:
+    def __init__(self, config: Config, store: Store, network: Network) -> None:
+        self.config, self.store, self.network = config, store, network
+
+    def tuning_scores(self, params: Any) -> dict[str, float]:
+        """A point of the learning curve: the main paper, on the tuning half."""
+        scores = self._sit(params, self.store.tune, self.config.exam.rows // 4, (MAIN_PAPER,))
+        return {f"tune/{name}": score for name, score in scores.items()}
+
+    def reported_scores(self, params: Any) -> dict[str, float]:
+        """Every paper, on the reporting half. A score that this arm or this text cannot have is absent."""
+        return self._sit(params, self.store.report, self.config.exam.rows, PAPERS)
+
+    def _sit(self, params: Any, split: Split, rows: int, papers: tuple[Paper, ...]) -> dict[str, float]:
+        if not self.store.has_exam:
+            return {}
+        scores: dict[str, float] = {}
+        for paper in papers:
+            scores |= self._score(params, paper, split, rows)
+        return scores | self._references(split, rows)
+
+    def _score(self, params: Any, paper: Paper, split: Split, rows: int) -> dict[str, float]:
+        trained = self.config.objective
+        asks_tokens = paper.suffix == "" or (paper.suffix is not None and trained.token == "mlm")
+        objective = ObjectiveConfig(
+            token=trained.token,
+            sentence=paper.pair_task if paper.pair_task and trained.sentence != "none" else "none",
+            span_boundary=trained.span_boundary and paper.mask.unit == "span",
+        )
+        if not (asks_tokens or objective.sentence != "none") or not (
+            whole := self._rows(paper, objective, split, rows)
+        ):
+            return {}
+        if objective.sentence == "none":
+            whole.pop("sentence_labels", None)  # so that these rows share the single segments' compiled program
+        size = self.config.train.batch_size // self.config.train.micro_batches
+        found = means(jax.device_get([scorer(self.network)(params, batch) for batch in _in_batches(whole, size)]))
+
+        scores = {}
+        for name, score in found.items():
+            if name.startswith("sentence_"):
+                scores[name.replace("sentence", paper.pair_task)] = score
+            elif name.startswith("boundary_"):
+                scores[name] = score
+            elif asks_tokens:
+                scores[f"{name}{paper.suffix}"] = score
+        if share := scores.pop("rtd_replaced", 0):
+            scores["rtd_prior_loss"] = -share * math.log(share) - (1 - share) * math.log(1 - share)
+        return scores
+
+    def _references(self, split: Split, rows: int) -> dict[str, float]:
+        """The loss of knowing only the training text's word frequencies, and of knowing nothing."""
+        batch = self._rows(MAIN_PAPER, ObjectiveConfig(sentence="none"), split, rows)
+        labels, counts = batch["labels"][batch["mlm_weights"] > 0], self.store.counts + 1
+        unigram = {"unigram_loss": float(-np.log(counts[labels] / counts.sum()).mean())} if len(labels) else {}
+        return unigram | {"uniform_loss": math.log(self.store.vocabulary.size)}
+
+    def _rows(self, paper: Paper, objective: ObjectiveConfig, split: Split, rows: int) -> Batch:
+        """Empty if the held-out text cannot give this paper's format."""
+        data = DataConfig(length=self.config.exam.length, format=paper.format)
+        batcher = Batcher(self.store, split, Config(_SEED, data, paper.mask, objective))
+        count = min(rows, batcher.format.rows)
+        return batcher.batch_at(np.arange(count), paper.mask.rate) if count else {}
+
+
+def _in_batches(whole: Batch, size: int) -> list[Batch]:
+    """The last batch is filled with rows of zeros. Their weights are zero too, so each row counts exactly once."""
+    missing = -len(whole["ids"]) % size
+    filled = {name: np.concatenate([x, np.zeros((missing, *x.shape[1:]), x.dtype)]) for name, x in whole.items()}
+    return [{name: x[at : at + size] for name, x in filled.items()} for at in range(0, len(filled["ids"]), size)]

@@ -1,0 +1,79 @@
+"""The `pretrain` command: hands batches and a loss to the loop, then sets the exam."""
+
+import math
+from typing import Any
+
+import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+
+from bert_jax.batches.batcher import Batch, Batcher, target_weights
+from bert_jax.config.resolve import resolve
+from bert_jax.console import say
+from bert_jax.errors import Diverged
+from bert_jax.files import PathLike, to_path, write_record
+from bert_jax.pretraining.cost import flops_per_row
+from bert_jax.pretraining.exam import Exam
+from bert_jax.pretraining.folder import exclusive, finished_result, record_start, require_folder
+from bert_jax.pretraining.inputs import notices, realised_rates, training_batcher
+from bert_jax.pretraining.network import make_network
+from bert_jax.text.prepare import prepare_store
+from bert_jax.training.devices import set_up_jax
+from bert_jax.training.loop import Task, check_devices, train
+
+
+def pretrain(config: ConfigDict, workdir: PathLike, cache_dir: PathLike | None = None) -> dict[str, Any]:
+    """Trains one run, or resumes it, and returns what its result.json holds."""
+    resolved = resolve(config)
+    require_folder(to_path(workdir))
+    check_devices(resolved.train)
+    batcher = training_batcher(resolved, prepare_store(resolved.data, cache_dir))
+    for notice in notices(batcher):
+        say(notice)
+    set_up_jax(cache_dir)
+    return run(batcher, to_path(workdir), "training")
+
+
+def run(batcher: Batcher, workdir: epath.Path, label: str) -> dict[str, Any]:
+    if result := finished_result(workdir, batcher):
+        say(f"{workdir} has already finished.")
+        return result
+    with exclusive(workdir):
+        record_start(workdir, batcher)
+        (workdir / "failure.json").unlink(missing_ok=True)
+        try:
+            result = _train_and_examine(batcher, workdir, label)
+        except Exception as error:
+            if not isinstance(error, OSError):  # a disk that failed will not take this either
+                write_record(workdir / "failure.json", {"error": str(error) or type(error).__name__})
+            raise
+        write_record(workdir / "result.json", result)  # last, for it marks the run as done
+    return result
+
+
+def _train_and_examine(batcher: Batcher, workdir: epath.Path, label: str) -> dict[str, Any]:
+    store, config, rows = batcher.store, batcher.config, batcher.config.train.batch_size
+    network = make_network(config, store.vocabulary.size)
+    exam = Exam(config, store, network)
+    cost = {"flops": rows * flops_per_row(config, store.vocabulary.size), "epochs": rows / batcher.format.rows}
+
+    def count(batch: Batch) -> dict[str, float]:
+        return {"tokens": int(np.count_nonzero(batch["texts"])), "targets": int(target_weights(batch).sum()), **cost}
+
+    terms = [name.removesuffix("_weights") for name in batcher.training_batch(0) if name.endswith("_weights")]
+    scales = {term: config.objective.rtd_weight if term == "rtd" else 1.0 for term in terms}
+    every = config.exam.every or math.ceil(config.train.steps / 10)
+    task = Task(network, scales, batcher.training_batch, count, exam.tuning_scores, every)
+    params, journal = train(task, config.train, config.seed, workdir, label)
+
+    metrics = exam.reported_scores(params)
+    if not all(map(math.isfinite, metrics.values())):
+        raise Diverged("The final model's exam loss is not a number. Try a lower train.learning_rate.")
+    return {
+        "step": journal.step,
+        **journal.counts,
+        "tokens_per_second": journal.counts["tokens"] / journal.counts["seconds"],
+        "training_loss": journal.lines[-1]["train/loss"],
+        "rates": realised_rates(batcher),
+        "metrics": metrics,
+    }

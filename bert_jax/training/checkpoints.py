@@ -1,0 +1,82 @@
+"""Orbax checkpoints, written in the background. Each holds the weights, the optimiser's state and the journal."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+import orbax.checkpoint as ocp
+from etils import epath
+
+from bert_jax.console import say
+from bert_jax.errors import UserError
+from bert_jax.files import is_local
+from bert_jax.training.journal import Journal
+from bert_jax.training.step import State
+
+
+class Checkpoints:
+    def __init__(self, workdir: epath.Path, keep: int) -> None:
+        self.folder = workdir / "checkpoints"
+        options = ocp.CheckpointManagerOptions(max_to_keep=keep or None, cleanup_tmp_directories=True)
+        self.manager = ocp.CheckpointManager(self.folder, options=options)
+
+    def restore(self, shapes: State) -> tuple[State, Journal] | None:
+        """The newest checkpoint that opens, laid out as `shapes` whatever devices saved it. None for a new run."""
+        steps = sorted(self.manager.all_steps(), reverse=True)
+        items = {name: ocp.args.StandardRestore(part) for name, part in shapes.items()}
+        for step in steps:
+            try:
+                saved = self.manager.restore(step, args=ocp.args.Composite(**items, journal=ocp.args.JsonRestore()))
+                restored = {name: saved[name] for name in shapes}, Journal(**saved["journal"])
+            except Exception as error:  # Orbax has no one type for a damaged file
+                say(f"Checkpoint {self.folder / str(step)} is damaged ({_first_line(error)}).")
+            else:
+                say(f"Resuming from {self.folder / str(step)}.")
+                return restored
+        if steps:
+            raise UserError(f"No checkpoint in {self.folder} opens. Restore one, or use another --workdir.")
+        return None
+
+    def check_room(self, shapes: State) -> None:
+        needed = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(shapes))
+        if is_local(self.folder) and (free := shutil.disk_usage(self.folder).free) < needed:
+            raise UserError(
+                f"A checkpoint takes {needed / 1e6:.1f} MB, and the disk of {self.folder} has {free / 1e6:.1f} MB "
+                "free. Make room, or use another --workdir."
+            )
+
+    def save(self, state: State, journal: Journal) -> None:
+        items = {name: ocp.args.StandardSave(part) for name, part in state.items()}
+        # Copies, because the loop goes on adding to the journal while Orbax writes.
+        snapshot = {name: value if name == "step" else value.copy() for name, value in vars(journal).items()}
+        with self._failures_explained():
+            for damaged in [step for step in self.manager.all_steps() if step >= journal.step]:
+                self.manager.delete(damaged)  # the run has just computed its way back here
+            arguments = ocp.args.Composite(**items, journal=ocp.args.JsonSave(snapshot))
+            self.manager.save(journal.step, args=arguments, force=True)
+
+    def check(self) -> None:
+        """Raises if a background save has failed."""
+        with self._failures_explained():
+            self.manager.check_for_errors()
+
+    def close(self) -> None:
+        """Waits for the last save."""
+        with self._failures_explained():
+            self.manager.close()
+
+    @contextmanager
+    def _failures_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+            cause = "No space left on device" if "No space left" in str(error) else _first_line(error)
+            raise UserError(
+                f"Could not save a checkpoint in {self.folder}: {cause}. Earlier ones are intact. "
+                "Mend that, then run the same command to resume."
+            ) from error
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0][:160]

@@ -1,0 +1,148 @@
+"""The one training loop."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import grain
+import jax
+import numpy as np
+from etils import epath
+
+from bert_jax.config.schema import TrainConfig
+from bert_jax.console import progress
+from bert_jax.errors import Diverged, Stopped, UserError
+from bert_jax.training.checkpoints import Checkpoints
+from bert_jax.training.journal import Journal, Logs
+from bert_jax.training.optimizers import Hyper, learning_rates
+from bert_jax.training.step import Batch, State, initializer, means, updater
+
+# The host queues this many steps ahead. The devices never wait for it, yet a signal is answered in a few steps.
+_STEPS_AHEAD = 3
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that the loop knows of a job."""
+
+    network: nn.Module  # as step.py describes
+    loss_scales: dict[str, float]  # the terms to train, and the factor on each one's mean loss
+    batch: Callable[[int], Batch]  # a pure function of the step
+    count: Callable[[Batch], dict[str, float]]  # what a batch adds to the run's counters; "tokens" among them
+    evaluate: Callable[[Any], dict[str, float]]  # of the weights
+    evaluate_every: int
+
+
+def check_devices(settings: TrainConfig) -> None:
+    if settings.batch_size % (parts := jax.device_count() * settings.micro_batches):
+        raise UserError(
+            f"train.batch_size={settings.batch_size} must be a multiple of {parts}: "
+            f"{jax.device_count()} devices x train.micro_batches={settings.micro_batches}."
+        )
+
+
+def train(task: Task, settings: TrainConfig, seed: int, workdir: epath.Path, label: str) -> tuple[Any, Journal]:
+    """Trains to the last step, from the newest checkpoint in `workdir` if there is one. Returns the weights."""
+    hyper = Hyper(0.0, settings.weight_decay, settings.beta2, settings.clip_norm or math.inf, task.loss_scales)
+    rates, example, logs = learning_rates(settings), task.batch(0), Logs(workdir)
+    initialize = initializer(task.network, settings.optimizer).lower(np.uint32(seed), example, hyper).compile()
+    shapes = initialize.out_info
+    update = updater(task.network, settings.optimizer, settings.micro_batches).lower(shapes, example, hyper).compile()
+
+    def advance(state: State, batch: Batch, step: int) -> tuple:
+        return update(state, batch, hyper._replace(learning_rate=float(rates[step])))
+
+    with _noting_signals() as signals, closing(Checkpoints(workdir, settings.keep_checkpoints)) as checkpoints:
+        state, journal = checkpoints.restore(shapes) or (initialize(np.uint32(seed), example, hyper), Journal())
+        if journal.step < settings.steps:
+            checkpoints.check_room(shapes)
+        bar = progress(label, total=settings.steps, initial=journal.step, unit="step", smoothing=0.05)
+        with bar, closing(_prefetched(task, journal.step, settings.steps)) as batches:
+            is_stopping = False
+            while journal.step < settings.steps and not is_stopping:
+                periods = settings.log_every, task.evaluate_every, settings.checkpoint_every
+                log_at, evaluate_at, save_at = (min(settings.steps, (journal.step // n + 1) * n) for n in periods)
+                state, norm = _run(advance, state, batches, journal, min(log_at, evaluate_at, save_at), signals, bar)
+
+                if journal.step in (log_at, evaluate_at):
+                    scores = means(journal.unlogged)
+                    scores["loss"] = sum(k * scores.get(f"{term}_loss", 0) for term, k in task.loss_scales.items())
+                    line = {"learning_rate": float(rates[journal.step - 1]), "gradient_norm": norm}
+                    line |= {f"train/{name}": score for name, score in scores.items()}
+                    journal.log(line | (task.evaluate(state["params"]) if journal.step == evaluate_at else {}))
+                    speed = journal.counts["tokens"] / journal.counts["seconds"]
+                    bar.set_postfix_str(f"loss {scores['loss']:.3f}, {speed:,.0f} tokens/s", refresh=False)
+                    logs.write(journal)
+                checkpoints.check()
+                is_stopping = bool(signals)
+                if journal.step == save_at or is_stopping:
+                    checkpoints.save(state, journal)
+    logs.write(journal, now=True)
+    if signals:
+        raise Stopped(f"Saved step {journal.step} of {workdir}, and stopped. The same command resumes.", signals[0])
+    return state["params"], journal
+
+
+def _run(
+    advance: Callable, state: State, batches: Iterator, journal: Journal, until: int, signals: list[int], bar: Any
+) -> tuple[State, float]:
+    """Takes steps up to `until` or a signal, and only then reads their scores back. Returns the last gradient norm."""
+    first, began = journal.step, time.perf_counter()
+    sums, norms = [], []
+    while journal.step < until and not (signals and norms):
+        asked = time.perf_counter()
+        batch, counts = next(batches)
+        journal.count(counts | {"input_seconds": time.perf_counter() - asked})
+        state, step_sums, norm = advance(state, batch, journal.step)
+        sums.append(step_sums)
+        norms.append(norm)
+        journal.step += 1
+        if len(norms) > _STEPS_AHEAD:
+            norms[-1 - _STEPS_AHEAD].block_until_ready()
+        bar.update()
+    sums, norms = jax.tree.map(float, jax.device_get((sums, norms)))
+    journal.count({"seconds": time.perf_counter() - began})
+    journal.unlogged += sums
+    for step, scores in enumerate(zip(sums, norms, strict=True), first + 1):
+        if not all(map(math.isfinite, jax.tree.leaves(scores))):
+            raise Diverged(
+                f"The loss or its gradient is not a number at step {step}. Earlier checkpoints are kept. "
+                "Try a lower train.learning_rate, in a new --workdir."
+            )
+    return state, norms[-1]
+
+
+def _prefetched(task: Task, start: int, stop: int) -> Any:
+    """Batches with their counts, built ahead by threads. Being pure, they come out the same from any thread."""
+
+    def build(step: int) -> tuple[Batch, dict[str, float]]:
+        batch = task.batch(step)
+        return batch, task.count(batch)
+
+    options = grain.ReadOptions(num_threads=2, prefetch_buffer_size=8)
+    return iter(grain.MapDataset.range(start, stop).map(build).to_iter_dataset(options))
+
+
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """Notes SIGTERM or Ctrl-C, so that the loop can save first. A second Ctrl-C stops at once."""
+    noted: list[int] = []
+
+    def note(number: int, _: Any) -> None:
+        if noted and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        noted.append(number)
+
+    is_main = threading.current_thread() is threading.main_thread()  # no other thread may set a handler
+    previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield noted
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,90 @@
+"""The compiled programs: initialise, update and score.
+
+A network maps a batch to {term: {"loss": ..., "accuracy": ...}}, unweighted. The batch holds `{term}_weights`.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+
+from bert_jax.training.devices import shardings
+from bert_jax.training.optimizers import Hyper, make_optimizer
+
+Batch = Mapping[str, Any]
+State = dict[str, Any]  # "params" and "optimizer"
+Totals = dict[str, dict[str, Any]]  # term -> weighted sums of its scores, and "weight", their divisor
+
+
+def totals(network: nn.Module, params: Any, batch: Batch) -> Totals:
+    scored: Any = network.apply({"params": params}, batch)
+    return {
+        term: {name: (score * batch[f"{term}_weights"]).sum() for name, score in {**scores, "weight": 1}.items()}
+        for term, scores in scored.items()
+    }
+
+
+def means(summed: list[Totals]) -> dict[str, float]:
+    """Scores over several batches, named like "mlm_loss". A term with nothing to score is absent."""
+    whole = jax.tree.map(lambda *parts: sum(map(float, parts)), *summed)
+    return {
+        f"{term}_{name}": total / sums["weight"]
+        for term, sums in whole.items()
+        for name, total in sums.items()
+        if name != "weight" and sums["weight"]
+    }
+
+
+def gradients(
+    network: nn.Module, params: Any, batch: Batch, loss_scales: dict[str, Any], micro_batches: int = 1
+) -> tuple[Any, Totals]:
+    """Of the sum of each term's mean loss. Its divisor is the whole batch's, so parts add up to the true mean."""
+    divisors = {term: jnp.maximum(batch[f"{term}_weights"].sum(), 1e-9) for term in loss_scales}
+
+    def loss(params: Any, part: Batch) -> tuple[jax.Array, Totals]:
+        sums = totals(network, params, part)
+        return sum(scale * sums[term]["loss"] / divisors[term] for term, scale in loss_scales.items()), sums
+
+    differentiate = jax.grad(loss, has_aux=True)
+    if micro_batches == 1:
+        return differentiate(params, batch)
+    # A part takes every n-th row, so that each device keeps its own rows.
+    parts = jax.tree.map(lambda x: x.reshape(-1, micro_batches, *x.shape[1:]).swapaxes(0, 1), batch)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(differentiate, params, jax.tree.map(lambda x: x[0], parts)))
+    return jax.lax.scan(lambda sums, part: (optax.tree.add(sums, differentiate(params, part)), None), zeros, parts)[0]
+
+
+@functools.cache
+def initializer(network: nn.Module, optimizer: str) -> Callable:
+    """(seed, batch, hyper) -> state. Weights depend on the seed and their own names, so arms share those they can."""
+
+    def initialize(seed: jax.Array, batch: Batch, hyper: Hyper) -> State:
+        params = network.init(jax.random.key(seed), batch)["params"]
+        return {"params": params, "optimizer": make_optimizer(optimizer, hyper).init(params)}
+
+    return jax.jit(initialize, out_shardings=shardings()[0])
+
+
+@functools.cache
+def updater(network: nn.Module, optimizer: str, micro_batches: int) -> Callable:
+    """(state, batch, hyper) -> (state, totals, gradient norm). The old state's memory becomes the new state's."""
+
+    def update(state: State, batch: Batch, hyper: Hyper) -> tuple[State, Totals, jax.Array]:
+        grads, sums = gradients(network, state["params"], batch, hyper.loss_scales, micro_batches)
+        changes, moments = make_optimizer(optimizer, hyper).update(grads, state["optimizer"], state["params"])
+        state = {"params": optax.apply_updates(state["params"], changes), "optimizer": moments}
+        return state, sums, optax.tree.norm(grads)
+
+    copied, split = shardings()
+    return jax.jit(update, in_shardings=(copied, split, copied), out_shardings=copied, donate_argnums=0)
+
+
+@functools.cache
+def scorer(network: nn.Module) -> Callable:
+    """(params, batch) -> totals."""
+    copied, split = shardings()
+    return jax.jit(functools.partial(totals, network), in_shardings=(copied, split), out_shardings=copied)

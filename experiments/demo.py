@@ -1,0 +1,14 @@
+"""What `make demo` runs: ALBERT's question in miniature, on a synthetic corpus."""
+
+from bert_jax import Experiment
+
+EXPERIMENT = Experiment(
+    question="Which sentence task teaches a model the order of events: NSP, SOP or none?",
+    config="toy",
+    settings={"data.source": "builtin:stories"},
+    arms={
+        "nsp": {"objective.sentence": "nsp"},
+        "sop": {"objective.sentence": "sop"},
+        "none": {"objective.sentence": "none"},
+    },
+)
