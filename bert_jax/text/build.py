@@ -103,10 +103,12 @@ def _read_parts(parts: list[Part]) -> Iterator[str]:
         for number, part in enumerate(parts, 1):
             bar.set_postfix_str(f"file {number} of {len(parts)}", refresh=False)
             layout, documents = part.read()
-            names[layout].append(part.name)
+            has_text = False
             for text in documents:
+                has_text = has_text or bool(text.strip())
                 yield text
                 bar.update()
+            names[layout if has_text else "empty"].append(part.name)
     for layout, (first, *others) in names.items():
         say(f"Read {first}{f' and {len(others):,} more' if others else ''} as {layout}.")
 

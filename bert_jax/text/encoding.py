@@ -76,7 +76,7 @@ class Encoder:
         ids, word_ids, ends = array.array("I"), array.array("I"), [0]
         for encoding in self.tokenizer.encode_batch(texts, add_special_tokens=False):
             ids.fromlist(encoding.ids)
-            word_ids.fromlist(encoding.word_ids)
+            word_ids.fromlist(encoding.word_ids)  # type: ignore[arg-type]  # only special tokens have None
             ends.append(len(ids))
         starts_word = np.ones(len(ids) + 1, bool)
         starts_word[1:-1] = np.diff(word_ids) != 0

@@ -14,7 +14,7 @@ WIKITEXT = "WikiText, a document to each = Title ="
 WRAPPED = "hard-wrapped text, with blank lines between documents"
 BLOCKS = "text with blank lines between documents"
 LINES = "one document a line"
-RUNNING = "running text without blank lines"
+RUNNING = "running text, a document to every 1,000 lines"
 
 SAMPLE_CHARACTERS = 1_000_000
 RUNNING_LINES = 1000  # running text is cut into documents of this many lines

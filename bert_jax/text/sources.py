@@ -105,7 +105,7 @@ def _hash_files(files: list[epath.Path]) -> list[str]:
     def hash_file(path: epath.Path) -> str:
         digest = hashlib.sha256()
         with streams.open_bytes(path, decompress=False) as file:
-            while block := file.read(1 << 20):
+            while block := file.read(1 << 18):
                 digest.update(block)
         return digest.hexdigest()
 

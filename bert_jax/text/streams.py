@@ -61,7 +61,7 @@ def read_lines(path: epath.Path, encoding: str, in_parts: bool = False) -> Itera
             starts_line = True
             while line := text.readline(size):
                 if number <= 100 and "\0" in line:
-                    raise UserError(f"{path}, line {number}: {not_text}")
+                    raise UserError(f"{path}, line {number}: it has a NUL character, so {not_text}")
                 if len(line) > MAX_CHARACTERS:
                     raise too_long(path, number)
                 # Files that were joined end to end have a byte-order mark at each seam.

@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import itertools
-import json
 import re
 import shutil
 import tempfile
@@ -13,14 +12,14 @@ from typing import Any
 
 from etils import epath
 
+from bert_jax.console import say
 from bert_jax.errors import UserError, suggest
-from bert_jax.text import streams
+from bert_jax.text import json_items, streams
 
 FORMATS = {".csv": "CSV", ".tsv": "TSV", ".jsonl": "JSON", ".ndjson": "JSON", ".json": "JSON", ".parquet": "Parquet"}
 HEADER_LINES = 20  # how far down a header may be
 NO_DELIMITER = "\x1f"  # in a table of one column, commas are text
 QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
-BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 Row = tuple[int, list[Any]]  # the line that it starts on (in Parquet, its number), and its values
 
@@ -58,13 +57,11 @@ def read_table(path: epath.Path, columns: Sequence[Column], encoding: str = "utf
 
 def _delimited_rows(path: epath.Path, columns: Sequence[Column], encoding: str) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_CHARACTERS))
-    top = list(itertools.islice(streams.read_lines(path, encoding), HEADER_LINES))
-    if not any(map(str.strip, top)):
-        top += filter(str.strip, [streams.first_line(path, encoding)])
-    if not any(map(str.strip, top)):
+    if not streams.first_line(path, encoding):
         return
+    top = list(itertools.islice(streams.read_lines(path, encoding), HEADER_LINES))
     start, delimiter, header = _find_header(path, top, columns)
-    wanted = [header.index(column.require(header, f"{path}, line {start}")) for column in columns]
+    wanted = [header.index(column.require(header, str(path))) for column in columns]
     if repeated := [header[index] for index in wanted if header.count(header[index]) > 1]:
         raise UserError(f"{path}, line {start}: two columns are called {repeated[0]!r}. Rename one.")
     tabs = delimiter == "\t" or (delimiter == NO_DELIMITER and streams.format_suffix(path) == ".tsv")
@@ -86,24 +83,26 @@ def _fits(cells: list[str], width: int) -> bool:
 
 
 def _find_header(path: epath.Path, top: list[str], columns: Sequence[Column]) -> tuple[int, str, list[str]]:
-    """The line, delimiter and cells of the first row that names the columns, below nothing wider than a title."""
-    usual = "\t,;|" if streams.format_suffix(path) == ".tsv" else ",;\t|"
-    above: list[tuple[int, str, list[str]]] = []
-    for number, line in enumerate(top, 1):
-        readings = [(mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])) for mark in usual]
-        readings.sort(key=lambda reading: -len(reading[1]))
-        for delimiter, cells in readings:
-            if all(column.find(cells) is not None for column in columns):
-                titles = csv.reader(top[: number - 1], delimiter=delimiter)
-                if len(cells) == 1 or all(_filled(title) < max(_filled(cells), 2) for title in titles):
-                    while not cells[-1].strip():
-                        cells = cells[:-1]
-                    return number, delimiter if delimiter in line else NO_DELIMITER, cells
-        above.append((number, *readings[0]))
-    number, _, cells = max(above, key=lambda row: min(_filled(row[2]), 2))
+    """The line, delimiter and cells of the row that names the columns. Only a title may stand above it."""
+    marks = "\t,;|" if streams.format_suffix(path) == ".tsv" else ",;\t|"
+    readings = [
+        (number, mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True), []))
+        for number, line in enumerate(top, 1)
+        for mark in marks
+    ]
+    readings.sort(key=lambda reading: (-min(_filled(reading[2]), 2), reading[0], -len(reading[2])))
+    named = (reading for reading in readings if all(column.find(reading[2]) is not None for column in columns))
+    number, delimiter, cells = next(named, readings[0])
     for column in columns:
         column.require(cells, f"{path}, line {number} (read as the header)")
-    raise UserError(f"{path}, line {number}: the rows above this header look like data. Remove them.")
+    widest_title = max(map(_filled, csv.reader(top[: number - 1], delimiter=delimiter)), default=0)
+    if widest_title >= max(_filled(cells), 2):
+        raise UserError(f"{path}, line {number}: the rows above this header look like data. Remove them.")
+    if widest_title:
+        say(f"{path}: the header is on line {number}, and the lines above it are left out as a title.")
+    while not cells[-1].strip():
+        cells = cells[:-1]
+    return number, delimiter if delimiter in top[number - 1] else NO_DELIMITER, cells
 
 
 def _filled(cells: list[str]) -> int:
@@ -112,7 +111,7 @@ def _filled(cells: list[str]) -> int:
 
 def _split_cells(path: epath.Path, encoding: str, header_line: int, delimiter: str, quoted: bool) -> Iterator[Row]:
     lines = itertools.islice(streams.read_lines(path, encoding), header_line, None)
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
@@ -151,9 +150,8 @@ def _tsv_is_quoted(path: epath.Path, encoding: str, header_line: int, width: int
 
 
 def _json_rows(path: epath.Path, columns: Sequence[Column], encoding: str) -> Iterator[Row]:
-    is_array = streams.first_line(path, encoding).startswith("[")
     keys: list[str] = []
-    for line, item in (_array_items if is_array else _line_items)(path, encoding):
+    for line, item in json_items.read_items(path, encoding):
         if isinstance(item, str) and len(columns) == 1:
             yield line, [item]
             continue
@@ -162,60 +160,6 @@ def _json_rows(path: epath.Path, columns: Sequence[Column], encoding: str) -> It
         if not keys or any(key not in item for key in keys):
             keys = [column.require(item, f"{path}, line {line}") for column in columns]
         yield line, [item[key] for key in keys]
-
-
-def _not_json(path: epath.Path, line: int, reason: object) -> UserError:
-    return UserError(
-        f"{path}, line {line}: this is not valid JSON ({getattr(reason, 'msg', reason)}). "
-        "Mend or remove it: the file must hold one object a line, or one array of objects."
-    )
-
-
-def _line_items(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(streams.read_lines(path, encoding), 1):
-        if line.strip():
-            try:
-                yield number, json.loads(line, strict=False)
-            except (ValueError, RecursionError) as error:
-                raise _not_json(path, number, error) from error
-
-
-def _array_items(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    """Decodes one item at a time, so that an array of any length fits in memory."""
-    parts, decoder = streams.read_lines(path, encoding, in_parts=True), json.JSONDecoder(strict=False)
-    text, at, line, inside = "", 0, 1, False
-    while True:
-        start = BETWEEN_ITEMS.match(text, at).end()  # type: ignore[union-attr]
-        line, at = line + text.count("\n", at, start), start
-        if text.startswith("]" if inside else "[", at):
-            at, inside = at + 1, not inside
-            continue
-        try:
-            item, end = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError) as error:
-            rest = text[at:]
-            more = _take(parts, max(len(rest), 1 << 16))
-            if not more and not rest and not inside:
-                return
-            is_cut = getattr(error, "pos", 0) > len(text) - 16 or "Unterminated" in str(error)
-            if not more or not is_cut:
-                raise _not_json(path, line + text.count("\n", at, getattr(error, "pos", at)), error) from error
-            if len(rest) > streams.MAX_CHARACTERS:
-                raise streams.too_long(path, line) from error
-            text, at = rest + more, 0
-        else:
-            if not inside:
-                raise _not_json(path, line, "something follows the array")
-            yield line, item
-            line, at = line + text.count("\n", at, end), end
-
-
-def _take(parts: Iterator[str], characters: int) -> str:
-    taken = []
-    while characters > 0 and (part := next(parts, None)) is not None:
-        taken.append(part)
-        characters -= len(part)
-    return "".join(taken)
 
 
 def _parquet_rows(path: epath.Path, columns: Sequence[Column]) -> Iterator[Row]:

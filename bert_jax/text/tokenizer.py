@@ -113,7 +113,7 @@ def load_vocabulary(source: PathLike) -> Vocabulary:
     if listing is not None:
         return make_vocabulary(_from_listing(listing, config, name), config, name)
     try:
-        tokenizer = Tokenizer.from_str(definition)
+        tokenizer = Tokenizer.from_str(definition or "")
     except Exception as error:  # the only type that tokenizers raises
         raise _damaged(name, "tokenizer.json", error) from error
     return make_vocabulary(tokenizer, config, name)
@@ -132,7 +132,12 @@ def _from_listing(listing: str, config: dict[str, Any], name: str) -> Tokenizer:
             )
     if missing := [token for token in BERT_SPECIALS if token not in ids]:
         raise UserError(f"data.tokenizer: {name}/vocab.txt lacks {', '.join(missing)}. Add each as a line at its end.")
-    options = config.get("do_lower_case", True), config.get("strip_accents"), config.get("tokenize_chinese_chars", True)
+    uncased = not any("A" <= token[:1] <= "Z" for token in ids)
+    options = (
+        config.get("do_lower_case", uncased),
+        config.get("strip_accents"),
+        config.get("tokenize_chinese_chars", True),
+    )
     return bert_tokenizer(ids, *options)
 
 
