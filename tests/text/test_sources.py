@@ -177,6 +177,14 @@ def test_japanese_quotations_stay_in_their_sentence():
     assert split_sentences("「行く。」彼は立った。", "ja") == ["「行く。」", "彼は立った。"]
 
 
+def test_sentences_add_up_to_any_paragraph():
+    rng = random.Random(0)
+    bits = [*"aAÉ1 .. .!?\"'()\xa0\u3000\u2009\u2028。「」と…“”\t", "Mr.", "The ", "W\xa0."]
+    for _ in range(10_000):
+        paragraph = "".join(rng.choices(bits, k=rng.randrange(20))).strip()
+        assert "".join(split_sentences(paragraph, rng.choice(["en", "ja", "de", "fr", "ru", "zh"]))) == paragraph
+
+
 def test_long_paragraphs_split_like_short_ones():
     sentences = [f"Mr. Smith counted {count} sheep. " for count in range(1500)]
     sentences[700] = "Then " + "on and " * 4000 + "on. "
@@ -191,5 +199,5 @@ def test_real_files_in_their_native_layouts(corpora):
     assert [text.count("\n") + 1 for text in read(native / "bert-sample_text.txt")][0] == 3
     assert any("sitting by her sister on the bank, and of" in text for text in read(native / "gutenberg-11-0.txt"))
     assert "羅生門" in read(native / "aozora-127_ruby_150.txt", encoding="cp932", language="ja")[0]
-    assert len(read(corpora.parent / "glue/QNLI/dev.tsv")) == 5463
+    assert len(read(corpora.parent / "glue/QNLI/dev.tsv.xz")) == 5463
     assert len(read(corpora.parent / "glue/MRPC/train.tsv", column="#1 String")) == 3668

@@ -196,7 +196,7 @@ def test_published_tokenizers_agree_with_transformers(name, corpora, tmp_path):
     vocabulary.save(to_path(tmp_path))
     saved = AutoTokenizer.from_pretrained(tmp_path).backend_tokenizer
     assert_same_as_whole_sentences(vocabulary, saved, random_paragraphs(500), keeps_space)
-    assert set(ids_of(vocabulary, SPELLED)).isdisjoint(vocabulary.special_ids)
+    assert set(ids_of(vocabulary, SPELLED)) & set(vocabulary.special_ids) <= {vocabulary.unk}  # ALBERT lacks "<"
 
 
 @pytest.mark.outside
