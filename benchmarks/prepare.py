@@ -65,6 +65,14 @@ def measure(job: str, corpus: Path, tokenizer: str, cache: Path) -> dict:
     return json.loads(child.stdout.splitlines()[-1])
 
 
+def show(megabytes: float, job: str, result: dict) -> None:
+    print(
+        f"| {megabytes:.0f} | {job} | {result['seconds']:.1f} | {megabytes / result['seconds']:.1f} "
+        f"| {result['cpu']:.1f} | {result['peak']:.0f} | {result['tokens']:,} |",
+        flush=True,
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("source", help="as for data.source")
@@ -88,19 +96,11 @@ def main() -> None:
             corpus = folder / "corpus.jsonl"
             size = write_corpus(arguments.source, corpus, megabytes)
             learned = measure("prepare", corpus, "train", folder / "learned")
-            results = {
-                "prepare, learning a vocabulary": learned,
-                "prepare, given that vocabulary": measure("prepare", corpus, learned["store"], folder / "given"),
-                "prepare again, from the cache": measure("prepare", corpus, "train", folder / "learned"),
-            }
+            show(size, "prepare, learning a vocabulary", learned)
+            show(size, "prepare, given that vocabulary", measure("prepare", corpus, learned["store"], folder / "given"))
+            show(size, "prepare again, from the cache", measure("prepare", corpus, "train", folder / "learned"))
             if arguments.datasets:
-                results["datasets.map"] = measure("datasets", corpus, learned["store"], folder / "datasets")
-        for job, result in results.items():
-            print(
-                f"| {size:.0f} | {job} | {result['seconds']:.1f} | {size / result['seconds']:.1f} "
-                f"| {result['cpu']:.1f} | {result['peak']:.0f} | {result['tokens']:,} |",
-                flush=True,
-            )
+                show(size, "datasets.map", measure("datasets", corpus, learned["store"], folder / "datasets"))
 
 
 if __name__ == "__main__":
