@@ -25,7 +25,9 @@ setup(
         "flax>=0.12.8,<0.13",
         "grain>=0.2.19,<0.3",
         "huggingface_hub>=1,<3",
+        "importlib_resources>=6",  # tensorflow-datasets imports it without requiring it
         "jax>=0.10.2,<0.13",
+        "loky>=3.5,<4",
         "matplotlib>=3.9,<4",
         "ml-collections>=1.1,<2",
         "numpy>=2,<3",

@@ -68,7 +68,7 @@ def measure(job: str, corpus: Path, tokenizer: str, cache: Path) -> dict:
 def show(megabytes: float, job: str, result: dict) -> None:
     print(
         f"| {megabytes:.0f} | {job} | {result['seconds']:.1f} | {megabytes / result['seconds']:.1f} "
-        f"| {result['cpu']:.1f} | {result['peak']:.0f} | {result['tokens']:,} |",
+        f"| {result['cpu']:.1f} | {result['peaks'][0]:.0f} | {result['peaks'][1]:.0f} | {result['tokens']:,} |",
         flush=True,
     )
 
@@ -83,13 +83,13 @@ def main() -> None:
     if arguments.child:
         job, tokenizer, cache = arguments.child
         result = {"prepare": run_prepare, "datasets": run_datasets}[job](arguments.source, tokenizer, cache)
-        usage = resource.getrusage(resource.RUSAGE_SELF)
-        peak = usage.ru_maxrss / 1e6 * (1 if sys.platform == "darwin" else 1024)
-        print(json.dumps(result | {"peak": peak, "cpu": usage.ru_utime + usage.ru_stime}))
+        usages = [resource.getrusage(whose) for whose in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+        peaks = [usage.ru_maxrss / 1e6 * (1 if sys.platform == "darwin" else 1024) for usage in usages]
+        print(json.dumps(result | {"peaks": peaks, "cpu": sum(usage.ru_utime + usage.ru_stime for usage in usages)}))
         return
 
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f} at the start\n")
-    print("| MB | Job | Seconds | MB/s | CPU seconds, with imports | Peak MB | Tokens |\n|---|---|---|---|---|---|---|")
+    print("| MB | Job | Seconds | MB/s | CPU seconds | Peak MB | Largest worker's | Tokens |\n" + "|---" * 8 + "|")
     for megabytes in arguments.megabytes:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)

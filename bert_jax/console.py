@@ -11,7 +11,6 @@ def say(message: str) -> None:
 
 
 def progress(description: str, **options: Any) -> tqdm:
-    """A bar that redraws often in a terminal, and seldom in a log file."""
-    terminal = sys.stderr.isatty()
-    interval = 0.2 if terminal else 30
-    return tqdm(desc=description, mininterval=interval, maxinterval=60, leave=False, dynamic_ncols=terminal, **options)
+    """A bar that redraws often in a terminal. A log file gets one only for long work, and seldom."""
+    pace = {"dynamic_ncols": True} if sys.stderr.isatty() else {"delay": 30, "mininterval": 30, "maxinterval": 60}
+    return tqdm(desc=description, leave=False, **pace, **options)

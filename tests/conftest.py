@@ -21,3 +21,12 @@ def corpora(request):
     path = request.config.rootpath / os.environ.get("BERT_JAX_TEST_DATA", "../shared/data") / "corpus"
     assert path.is_dir(), f"{path} is missing: set BERT_JAX_TEST_DATA"
     return path.resolve()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A skip is a failure: a test that did not run has shown nothing."""
+    report = yield
+    if report.skipped:
+        report.outcome = "failed"
+    return report

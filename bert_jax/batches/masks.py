@@ -69,7 +69,11 @@ def _choose_words(
     """Visits words, or spans of words, in random order, and takes each word that still fits the budget."""
     rows, length = is_ordinary_BxT.shape
     row_offsets_Bx1 = np.arange(rows)[:, None] * length
-    words_BxT = starts_word_BxT.cumsum(1, dtype=np.int32) + (row_offsets_Bx1 - 1)  # indices into a flat BxW
+    # Words are numbered round a ring from a random one, so that spans favour neither end of the row.
+    words_BxT = (starts_word_BxT & is_ordinary_BxT).cumsum(1, dtype=np.int32)
+    counts_Bx1 = np.maximum(words_BxT[:, -1:], 1)
+    words_BxT += below(keys_B, "first word", counts_Bx1[:, 0]).astype(np.int32)[:, None]
+    words_BxT = words_BxT - counts_Bx1 * (words_BxT >= counts_Bx1) + row_offsets_Bx1  # indices into a flat BxW
     sizes_BxW = np.bincount(words_BxT[is_ordinary_BxT], minlength=rows * length).astype(np.int32).reshape(rows, length)
     groups = _spans(keys_B, length, mask) if mask.max_words else np.arange(length)
     order_BxW = _shuffled(groups, sizes_BxW > 0, keys_B) + row_offsets_Bx1
@@ -95,12 +99,10 @@ def _choose_words(
 def _spans(keys_B: np.ndarray, words: int, mask: MaskConfig) -> np.ndarray:
     """Cuts each row into spans of random lengths, and returns the span number of each word."""
     lengths_BxW = _length_table(mask.unit, mask.max_words).take(
-        bits(keys_B, "span length", np.arange(words + mask.max_words)) >> (32 - _TABLE_BITS)
+        bits(keys_B, "span length", np.arange(words)) >> (32 - _TABLE_BITS)
     )
-    # The first span begins before the row does, so that no position is likelier than another to start one.
-    ends_BxW = lengths_BxW.cumsum(1, dtype=np.int32) - below(keys_B, "span phase", mask.max_words)[:, None]
     starts_span_BxW = np.zeros((len(keys_B), words + 1), bool)
-    np.put_along_axis(starts_span_BxW, ends_BxW.clip(0, words), True, 1)
+    np.put_along_axis(starts_span_BxW, np.minimum(lengths_BxW.cumsum(1, dtype=np.int32), words), True, 1)
     return starts_span_BxW[:, :words].cumsum(1, dtype=np.int32)
 
 

@@ -1,6 +1,7 @@
 """The `bert-jax` command line."""
 
 import json
+import logging
 import os
 import signal
 import sys
@@ -32,6 +33,7 @@ _FLAGS: dict[str, tuple[Callable[..., Any], Any, str]] = {  # name -> (kind, def
 
 
 def main() -> None:
+    logging.getLogger("absl").disabled = True  # Orbax logs a traceback from each thread for an error that it raises
     sys.exit(run(sys.argv[1:]))
 
 

@@ -1,14 +1,13 @@
 """A config as users handle it: a locked `ConfigDict`, loaded from a preset or a file, with overrides."""
 
 import dataclasses
-import importlib
 import os
-import pkgutil
 import runpy
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
@@ -16,23 +15,29 @@ from bert_jax.config.resolve import moot_settings, parse
 from bert_jax.config.schema import Config
 from bert_jax.errors import UserError, suggest
 
+Source: TypeAlias = str | os.PathLike[str] | ConfigDict
+
 
 def default_config() -> ConfigDict:
     """BERT-base. Being locked, it refuses a misspelt field or a value of the wrong type."""
     return ConfigDict(dataclasses.asdict(Config())).lock()
 
 
-def load_config(name: str | os.PathLike[str] = "base", settings: Mapping[str, Any] | None = None) -> ConfigDict:
+def load_config(name: Source: TypeAlias = "base", settings: Mapping[str, Any] | None = None) -> ConfigDict:
     """A size ("mini"), a recipe at a size ("electra:mini") or a Python file, with `settings` such as {"seed": 1}."""
-    file, *size = os.fspath(name).rsplit(":", 1)
-    with blamed_on(os.fspath(name)):
+    config = name if isinstance(name, ConfigDict) else from_file(*os.fspath(name).rsplit(":", 1))
+    return override(config, settings or {})
+
+
+def from_file(file: str, *size: Source) -> ConfigDict:
+    with blamed_on(file):
         get_config = declaration("configs", file, "get_config")
         if size and not get_config.__code__.co_argcount:
-            raise UserError(f"--config={name}: {file} takes nothing after a colon. Write RECIPE:SIZE, as in bert:mini.")
+            raise UserError(f"--config: {file} takes nothing after a colon. Write RECIPE:SIZE, as in bert:mini.")
         config = get_config(*size)
     if not isinstance(config, ConfigDict):
         raise UserError(f"{file}: get_config must return a config, such as bert_jax.load_config('mini').")
-    return override(config, settings or {})
+    return config
 
 
 def override(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
@@ -45,25 +50,24 @@ def override(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
     changed = ConfigDict(config.to_dict()).lock()
     changed.update_from_flattened_dict(values)
     was_moot = moot_settings(config)
-    for name, (neutral, _) in moot_settings(changed).items():
-        if name not in was_moot and name not in values:
-            changed[name] = neutral
+    cleared = {name: neutral for name, (neutral, _) in moot_settings(changed).items() if name not in was_moot}
+    changed.update_from_flattened_dict(cleared | values)
     return changed
 
 
-def shipped(folder: str) -> list[str]:
-    """The names in configs/ or experiments/."""
-    return [module.name for module in pkgutil.iter_modules(importlib.import_module(f"bert_jax.{folder}").__path__)]
+def shipped(folder: str) -> dict[str, Path]:
+    """The files in configs/ or experiments/, which lie inside the package in a wheel, and beside it in a clone."""
+    package = Path(__file__).parents[1]
+    home = package if (package / folder).is_dir() else package.parent
+    return {file.stem: file for file in sorted((home / folder).glob("*.py"))}
 
 
 def declaration(folder: str, name: str, member: str) -> Any:
     """`member` of a shipped file in configs/ or experiments/, or of the user's own Python file."""
-    if name in shipped(folder):
-        members = vars(importlib.import_module(f"bert_jax.{folder}.{name}"))
-    elif os.path.isfile(name):
-        members = runpy.run_path(name)
-    else:
+    file = shipped(folder).get(name, name)
+    if not os.path.isfile(file):
         raise UserError(f"'{name}' is neither a file nor one of the shipped {folder}. {suggest(name, shipped(folder))}")
+    members = runpy.run_path(os.fspath(file))
     if member not in members:
         raise UserError(f"{name} does not define {member}. The files in {folder}/ are examples.")
     return members[member]
@@ -77,6 +81,6 @@ def blamed_on(file: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if file.startswith(frame.filename)]
-        place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else file
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+        place = f"{file}, line {frames[-1].lineno}" if frames else file
         raise UserError(f"{place}: {type(error).__name__}: {' '.join(str(error).split())}") from error

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from bert_jax.config.schema import ModelConfig
 from bert_jax.model.ops.norm import layer_norm
+from bert_jax.model.ops.products import project
 
 
 def initializer(config: ModelConfig) -> nn.initializers.Initializer:
@@ -20,7 +21,7 @@ class Dense(nn.Module):
     def __call__(self, x: jax.Array, columns: slice = slice(None)) -> jax.Array:
         """Computes only the outputs in `columns`."""
         kernel = self.param("kernel", initializer(self.config), (x.shape[-1], self.features))
-        y = x.reshape(-1, x.shape[-1]) @ kernel[:, columns].astype(x.dtype)
+        y = project(x.reshape(-1, x.shape[-1]), kernel[:, columns])
         if self.config.block != "modern":
             y += self.param("bias", nn.initializers.zeros, (self.features,))[columns].astype(x.dtype)
         return y.reshape(*x.shape[:-1], -1)

@@ -35,9 +35,8 @@ class Generator(nn.Module):
     def __call__(self, x_BxTxE: jax.Array, table_VxE: jax.Array, batch: Batch, keys: Keys) -> tuple[Scores, jax.Array]:
         hidden_BxKxD = Encoder(self.config, name="encoder")(x_BxTxE, batch, keys, batch["targets"])
         head = TokenHead(self.config, self.vocab_size, name="tokens")
-        logits = jax.lax.stop_gradient(head.logits(hidden_BxKxD, table_VxE))  # XLA computes these only once
-        samples_BxK = vocabulary.sample(logits, batch["sample_draws"].ravel()).reshape(batch["labels"].shape)
-        return head(hidden_BxKxD, table_VxE, batch["labels"]), samples_BxK
+        scores, odds = head.scores_and_odds(hidden_BxKxD, table_VxE, batch["labels"])
+        return scores, vocabulary.sample(odds, batch["sample_draws"].ravel()).reshape(batch["labels"].shape)
 
 
 def fill_in(batch: Batch, samples_BxK: jax.Array) -> tuple[jax.Array, jax.Array]:

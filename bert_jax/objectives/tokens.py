@@ -23,8 +23,13 @@ class TokenHead(nn.Module):
         self.bias = self.param("bias", nn.initializers.zeros, (self.vocab_size,))
 
     def __call__(self, hidden_BxKxD: jax.Array, table_VxE: jax.Array, labels_BxK: jax.Array) -> Scores:
-        scores = vocabulary.cross_entropy(*self._operands(hidden_BxKxD, table_VxE), labels_BxK.ravel())
-        return Scores(*(score.reshape(labels_BxK.shape) for score in scores))
+        return self.scores_and_odds(hidden_BxKxD, table_VxE, labels_BxK)[0]
+
+    def scores_and_odds(
+        self, hidden_BxKxD: jax.Array, table_VxE: jax.Array, labels_BxK: jax.Array
+    ) -> tuple[Scores, jax.Array]:
+        *scores, odds = vocabulary.cross_entropy(*self._operands(hidden_BxKxD, table_VxE), labels_BxK.ravel())
+        return Scores(*(score.reshape(labels_BxK.shape) for score in scores)), jax.lax.stop_gradient(odds)
 
     def logits(self, hidden_BxKxD: jax.Array, table_VxE: jax.Array) -> jax.Array:
         """[B * K, V], where V is padded with impossible entries."""

@@ -36,6 +36,8 @@ def finished_result(workdir: epath.Path, batcher: Batcher) -> dict[str, Any] | N
             raise UserError(f"{workdir} holds {found[0]} but is not a run. Use another --workdir.")
         return None
     held = read_record(workdir / "config.json")
+    if not {"config", "data"} <= held.keys():
+        raise UserError(f"{workdir} holds a config.json of another kind. Use another --workdir.")
     changed = differences(held["config"], dataclasses.asdict(batcher.config))
     changes = [f"{name} is {there} there and {here} here" for name, (there, here) in changed.items()]
     if held["data"]["fingerprint"] != batcher.store.fingerprint:

@@ -26,11 +26,11 @@ def pretrain(config: ConfigDict, workdir: PathLike, cache_dir: PathLike | None =
     """Trains one run, or resumes it, and returns what its result.json holds."""
     resolved = resolve(config)
     require_folder(to_path(workdir))
+    set_up_jax(cache_dir)
     check_devices(resolved.train)
     batcher = training_batcher(resolved, prepare_store(resolved.data, cache_dir))
     for notice in notices(batcher):
         say(notice)
-    set_up_jax(cache_dir)
     return run(batcher, to_path(workdir), "training")
 
 

@@ -16,6 +16,7 @@ PAPERS = {
     "mlm_801010": "targets shown 80/10/10",
     "mlm_40": "40% of tokens masked",
     "mlm_words": "whole words masked",
+    "mlm_spans": "spans of words masked",
     "mlm_pairs": "rows of two segments",
     "nsp": "next or random segment; chance accuracy is 0.5",
     "sop": "segments in order or swapped; chance accuracy is 0.5",

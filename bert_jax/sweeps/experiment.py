@@ -1,15 +1,17 @@
 """An experiment, and the arms that it and `--vary` make of a config."""
 
 import dataclasses
+import functools
 import itertools
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from bert_jax.config.presets import blamed_on, declaration, override
+from bert_jax.config.presets import Source, blamed_on, declaration, from_file, load_config, override
 from bert_jax.config.resolve import parse, resolve
 from bert_jax.config.schema import Config
 from bert_jax.errors import UserError
@@ -22,7 +24,7 @@ MOST_RUNS = 10_000
 @dataclass(frozen=True)
 class Experiment:
     question: str
-    arms: Mapping[str, Settings]  # by name; the first is the baseline
+    arms: Mapping[str, Settings]  # by name, baseline first; the key "recipe" starts an arm from that recipe
     settings: Settings = field(default_factory=dict)  # shared by all arms; the user's own come after these
     config: str = "mini"  # unless the user names another
     seeds: int = 3
@@ -44,37 +46,44 @@ def load_experiment(name: str) -> Experiment:
 
 
 def plan_arms(
-    experiment: Experiment, config: ConfigDict, settings: Settings, vary: Mapping[str, Sequence[Any]]
+    experiment: Experiment, config: Source, settings: Settings, vary: Mapping[str, Sequence[Any]]
 ) -> list[Arm]:
     """The experiment's arms, crossed with every axis of `vary`. Each is checked before any is run."""
-    axes = [dict(experiment.arms)] if experiment.arms else []
+    axes = [experiment.arms] if experiment.arms else []
     for name, values in vary.items():
         labelled = {f"{name}={parse(name, value)}": {name: value} for value in values}
         if len(labelled) < len(values) or not values:
             raise UserError(f"--vary={name} repeats a value or has none. List each value once.")
         axes.append(labelled)
     _refuse_overlaps(axes, settings)
+    if not axes:
+        raise UserError("A sweep needs arms. Give an --experiment that has some, or --vary=FIELD=BASELINE,OTHER.")
     if math.prod(map(len, axes)) > MOST_RUNS:
         raise UserError(f"This sweep has {math.prod(map(len, axes)):,} arms, and the limit is {MOST_RUNS:,} runs.")
 
-    shared = override(override(config, experiment.settings), settings)
+    @functools.cache
+    def shared(recipe: str | None) -> ConfigDict:
+        size = config if isinstance(config, ConfigDict) else os.fspath(config).rsplit(":", 1)[-1]
+        return override(load_config(from_file(recipe, size) if recipe else config, experiment.settings), settings)
+
     arms = []
     for parts in itertools.product(*(axis.items() for axis in axes)):
         name = ", ".join(str(label) for label, _ in parts)
+        own = {key: value for _, part in parts for key, value in part.items()}
+        start = shared(own.pop("recipe", None))
         try:
-            own = {key: parse(key, value) for _, part in parts for key, value in part.items()}
-            arms.append(Arm(name, own, resolve(override(shared, own))))
+            arms.append(Arm(name, {key: parse(key, own[key]) for key in own}, resolve(override(start, own))))
         except UserError as error:
             raise UserError(f"Arm '{name}': {error}") from None
 
     # Arms of different row lengths still sit one exam: the longest that all of them have trained for.
-    if not shared.exam.length and not any("exam.length" in arm.settings for arm in arms):
+    if not start.exam.length and not any("exam.length" in arm.settings for arm in arms):
         shortest = min(arm.config.data.length for arm in arms)
         arms = [arm._replace(config=_with_exam_length(arm.config, shortest)) for arm in arms]
     return arms
 
 
-def _refuse_overlaps(axes: list[dict[str, Settings]], settings: Settings) -> None:
+def _refuse_overlaps(axes: list[Mapping[str, Settings]], settings: Settings) -> None:
     taken = set(settings)
     for axis in axes:
         names = {name for own in axis.values() for name in own}

@@ -13,7 +13,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from bert_jax.batches.batcher import Batcher
-from bert_jax.config.presets import load_config
+from bert_jax.config.presets import Source
 from bert_jax.config.schema import differences
 from bert_jax.console import say
 from bert_jax.errors import UserError
@@ -31,7 +31,7 @@ from bert_jax.training.loop import check_devices
 def sweep(
     workdir: PathLike,
     experiment: PathLike | Experiment | None = None,
-    config: PathLike | ConfigDict | None = None,
+    config: Source | None = None,
     settings: Settings | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     seeds: int | None = None,
@@ -39,18 +39,16 @@ def sweep(
 ) -> Report:
     """Runs what is not finished yet, then reports. A run that fails is shown in the report, and spares the rest."""
     settings, vary, folder = settings or {}, vary or {}, to_path(workdir)
-    if experiment is None and not vary:
-        raise UserError("A sweep needs arms. Give --experiment=NAME, or --vary=FIELD=BASELINE,OTHER.")
     if experiment is None:
         plan = Experiment(f"Does {' or '.join(vary)} matter?", {})
     else:
         plan = experiment if isinstance(experiment, Experiment) else load_experiment(os.fspath(experiment))
-    base = config if isinstance(config, ConfigDict) else load_config(config or plan.config)
-    arms = plan_arms(plan, base, settings, vary)
+    arms = plan_arms(plan, config or plan.config, settings, vary)
     seeds = plan.seeds if seeds is None else seeds
     if not 0 < seeds * len(arms) <= MOST_RUNS:
         raise UserError(f"--seeds={seeds} with {len(arms)} arms must give between 1 and {MOST_RUNS:,} runs.")
     require_folder(folder)
+    set_up_jax(cache_dir)
     for arm in arms:
         check_devices(arm.config.train)
 
@@ -72,7 +70,6 @@ def sweep(
     }
     _record_plan(folder, record)
 
-    set_up_jax(cache_dir)
     if len(waiting) < len(runs):
         say(f"{len(runs) - len(waiting)} of {len(runs)} runs have already finished.")
     for number, (label, batcher, path) in enumerate(waiting, 1 + len(runs) - len(waiting)):
@@ -93,7 +90,8 @@ def _batchers(arms: list[Arm], cache_dir: PathLike | None) -> list[Batcher]:
     texts = [dataclasses.replace(arm.config.data, length=0, format="", short_rows=0) for arm in arms]
     stores = {text: prepare_store(text, cache_dir) for text in dict.fromkeys(texts)}
     batchers = [training_batcher(arm.config, stores[text]) for arm, text in zip(arms, texts, strict=True)]
-    baseline, seen = dataclasses.asdict(batchers[0].config), {}
+    baseline = dataclasses.asdict(batchers[0].config)
+    seen: dict[tuple, str] = {}
     for arm, batcher in zip(arms, batchers, strict=True):
         identity = batcher.store.fingerprint, *differences(baseline, dataclasses.asdict(batcher.config)).items()
         if identity in seen:

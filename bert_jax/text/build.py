@@ -5,9 +5,9 @@ import collections
 import pickle
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, TypeVar
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import IO
 
 import numpy as np
 from etils import epath
@@ -16,18 +16,16 @@ from bert_jax.config.schema import DataConfig
 from bert_jax.console import progress, say
 from bert_jax.errors import UserError
 from bert_jax.text import wordpiece
-from bert_jax.text.encoding import Encoder
 from bert_jax.text.held_out import choose_held_out, hash_document
 from bert_jax.text.sources import Part
 from bert_jax.text.store import write_store
 from bert_jax.text.tokenizer import Vocabulary
+from bert_jax.text.workers import encode_batches
 
 BATCH_CHARACTERS = 500_000
-THREADS = 2  # one runs Python while the other waits for the tokenizer, which spreads over every core
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell these, as where an emoji was cut in two
 
 Batch = list[tuple[int, str]]  # documents, each after its hash
-Result = TypeVar("Result")
 
 
 class Spool:
@@ -86,14 +84,9 @@ def build_store(folder: epath.Path, parts: list[Part], vocabulary: Vocabulary | 
             )
             sample = _mark_sample((text for _, text in training), wordpiece.SAMPLE_CHARACTERS / spool.characters)
             vocabulary = wordpiece.learn_wordpiece(sample, data.vocab_size, data.lowercase)
-        encoder = Encoder(vocabulary, data.language)
-
-        def encode(batch: Batch) -> list[tuple[str, list[bytes]]]:
-            splits = [split_of(document_hash) for document_hash, _ in batch]
-            return list(zip(splits, encoder.encode([text for _, text in batch]), strict=True))
-
-        synthetic = any(part.synthetic for part in parts)
-        write_store(folder, _map_ahead(encode, spool.read("Tokenizing")), vocabulary, synthetic, spool.empty)
+        batches = ([(split_of(key), text) for key, text in batch] for batch in spool.read("Tokenizing"))
+        with closing(encode_batches(batches, spool.batches, vocabulary, data.language)) as encoded:
+            write_store(folder, encoded, vocabulary, any(part.synthetic for part in parts), spool.empty)
 
 
 def _read_parts(parts: list[Part]) -> Iterator[str]:
@@ -120,15 +113,3 @@ def _mark_sample(documents: Iterable[str], share: float) -> Iterator[tuple[str, 
         in_sample = owed >= 0
         owed += len(text) * (share - in_sample)
         yield text, in_sample
-
-
-def _map_ahead(function: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
-    """Like ThreadPoolExecutor.map, which would read every batch into memory first."""
-    pending: collections.deque[Future[Result]] = collections.deque()
-    with ThreadPoolExecutor(THREADS) as pool:
-        for batch in batches:
-            pending.append(pool.submit(function, batch))
-            if len(pending) > THREADS:
-                yield pending.popleft().result()
-        for future in pending:
-            yield future.result()

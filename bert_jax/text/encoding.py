@@ -26,8 +26,6 @@ LOCAL_NORMALIZERS = ("BertNormalizer", "Lowercase", "StripAccents", "Precompiled
 
 
 class Encoder:
-    """Safe to call from several threads: the cache only grows, or is replaced whole."""
-
     def __init__(self, vocabulary: Vocabulary, language: str) -> None:
         definition = json.loads(vocabulary.definition)
         self.tokenizer = _without_specials(definition, vocabulary)
@@ -61,8 +59,8 @@ class Encoder:
 
     def _cache_with(self, chunks: Iterable[str]) -> dict[str, bytes]:
         if self.cached_characters > CACHE_CHARACTERS:  # the common chunks are among the first that were met
-            self.cache = dict(itertools.islice(self.cache.copy().items(), len(self.cache) // 2))
-            self.cached_characters = sum(map(len, self.cache.copy()))
+            self.cache = dict(itertools.islice(self.cache.items(), len(self.cache) // 2))
+            self.cached_characters = sum(map(len, self.cache))
         cache = self.cache
         missing = list(set(itertools.filterfalse(cache.__contains__, chunks)))
         for start in range(0, len(missing), CHUNKS_AT_ONCE):

@@ -1,11 +1,9 @@
 """Rows of a TensorFlow Datasets data set, read without TensorFlow. The library is imported only when one is named."""
 
 import contextlib
-import importlib.resources.abc
-import importlib.util
+import importlib
 import os
 import struct
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,8 +42,6 @@ def open_dataset(source: str) -> tuple[Any, str]:
 
 def _import_tfds() -> Any:
     os.environ.setdefault("NO_GCE_CHECK", "true")
-    if importlib.util.find_spec("importlib_resources") is None:  # TFDS uses this backport without requiring it
-        sys.modules["importlib_resources"] = importlib.resources
     library = importlib.import_module("tensorflow_datasets")
     # Without h5py, TFDS stops registering data sets before it reaches those of text.
     with contextlib.suppress(ImportError):

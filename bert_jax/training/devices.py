@@ -11,6 +11,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bert_jax.files import PathLike, cache_path
 
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
 
 @functools.cache
 def shardings() -> tuple[NamedSharding, NamedSharding]:
@@ -30,7 +32,16 @@ def describe_devices() -> str:
 
 
 def set_up_jax(cache_dir: PathLike | None) -> None:
-    """Turns on JAX's persistent cache, unless the user has already pointed it somewhere."""
-    if not jax.config.jax_compilation_cache_dir:
+    """Settings for the whole process. The CPU's take full effect only if JAX has not yet run anything."""
+    if not jax.config.values["jax_compilation_cache_dir"]:  # a user's own choice stands
         jax.config.update("jax_compilation_cache_dir", os.fspath(cache_path(cache_dir) / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+
+    # On a CPU, XLA allocates a step's scratch memory anew at every step, and glibc returns it to the system each
+    # time: faulting it back in takes a third of the step. glibc can keep so large a block only for the main thread,
+    # so steps run there.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

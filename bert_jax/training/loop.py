@@ -21,7 +21,7 @@ from bert_jax.errors import Diverged, Stopped, UserError
 from bert_jax.training.checkpoints import Checkpoints
 from bert_jax.training.journal import Journal, Logs
 from bert_jax.training.optimizers import Hyper, learning_rates
-from bert_jax.training.step import Batch, State, initializer, means, updater
+from bert_jax.training.step import Batch, State, Totals, initializer, means, updater
 
 # The host queues this many steps ahead. The devices never wait for it, yet a signal is answered in a few steps.
 _STEPS_AHEAD = 3
@@ -94,7 +94,8 @@ def _run(
 ) -> tuple[State, float]:
     """Takes steps up to `until` or a signal, and only then reads their scores back. Returns the last gradient norm."""
     first, began = journal.step, time.perf_counter()
-    sums, norms = [], []
+    sums: list[Totals] = []
+    norms: list[Any] = []
     while journal.step < until and not (signals and norms):
         asked = time.perf_counter()
         batch, counts = next(batches)

@@ -4,7 +4,6 @@ A network maps a batch to {term: {"loss": ..., "accuracy": ...}}, unweighted. Th
 """
 
 import functools
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -15,7 +14,7 @@ import optax
 from bert_jax.training.devices import shardings
 from bert_jax.training.optimizers import Hyper, make_optimizer
 
-Batch = Mapping[str, Any]
+Batch = dict[str, Any]
 State = dict[str, Any]  # "params" and "optimizer"
 Totals = dict[str, dict[str, Any]]  # term -> weighted sums of its scores, and "weight", their divisor
 
@@ -45,7 +44,7 @@ def gradients(
     """Of the sum of each term's mean loss. Its divisor is the whole batch's, so parts add up to the true mean."""
     divisors = {term: jnp.maximum(batch[f"{term}_weights"].sum(), 1e-9) for term in loss_scales}
 
-    def loss(params: Any, part: Batch) -> tuple[jax.Array, Totals]:
+    def loss(params: Any, part: Batch) -> tuple[Any, Totals]:
         sums = totals(network, params, part)
         return sum(scale * sums[term]["loss"] / divisors[term] for term, scale in loss_scales.items()), sums
 
@@ -59,7 +58,7 @@ def gradients(
 
 
 @functools.cache
-def initializer(network: nn.Module, optimizer: str) -> Callable:
+def initializer(network: nn.Module, optimizer: str) -> jax.stages.Wrapped:
     """(seed, batch, hyper) -> state. Weights depend on the seed and their own names, so arms share those they can."""
 
     def initialize(seed: jax.Array, batch: Batch, hyper: Hyper) -> State:
@@ -70,7 +69,7 @@ def initializer(network: nn.Module, optimizer: str) -> Callable:
 
 
 @functools.cache
-def updater(network: nn.Module, optimizer: str, micro_batches: int) -> Callable:
+def updater(network: nn.Module, optimizer: str, micro_batches: int) -> jax.stages.Wrapped:
     """(state, batch, hyper) -> (state, totals, gradient norm). The old state's memory becomes the new state's."""
 
     def update(state: State, batch: Batch, hyper: Hyper) -> tuple[State, Totals, jax.Array]:
@@ -84,7 +83,7 @@ def updater(network: nn.Module, optimizer: str, micro_batches: int) -> Callable:
 
 
 @functools.cache
-def scorer(network: nn.Module) -> Callable:
+def scorer(network: nn.Module) -> jax.stages.Wrapped:
     """(params, batch) -> totals."""
     copied, split = shardings()
     return jax.jit(functools.partial(totals, network), in_shardings=(copied, split), out_shardings=copied)

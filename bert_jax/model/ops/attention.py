@@ -13,7 +13,7 @@ def attention(
 ) -> jax.Array:
     scaled_BxQxHxE = q_BxQxHxE * q_BxQxHxE.shape[-1] ** -0.5
     scores_BxHxQxT = jnp.einsum("bqhe,bthe->bhqt", scaled_BxQxHxE, k_BxTxHxE, preferred_element_type=jnp.float32)
-    weights_BxHxQxT = jax.nn.softmax(jnp.where(sees_BxQxT[:, None], scores_BxHxQxT, -1e9))
+    weights_BxHxQxT = jax.nn.softmax(scores_BxHxQxT + jnp.where(sees_BxQxT[:, None], 0, -1e9))
     weights_BxHxQxT = dropout(weights_BxHxQxT.astype(v_BxTxHxE.dtype), keys, rate)
     return jnp.einsum("bhqt,bthe->bqhe", weights_BxHxQxT, v_BxTxHxE)
 

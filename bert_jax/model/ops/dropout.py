@@ -21,7 +21,7 @@ def dropout(x: jax.Array, keys_Bx2: Keys, rate: float) -> jax.Array:
         return x
     counters = jnp.arange(math.prod(x.shape[1:]), dtype=jnp.uint32).reshape(1, *x.shape[1:])
     is_kept = _hash(counters, keys_Bx2) >= jnp.uint32(rate * 2**32)
-    return jnp.where(is_kept, x * (1 / (1 - rate)), 0)
+    return x * (is_kept.astype(x.dtype) * (1 / (1 - rate)))
 
 
 def _hash(counters: jax.Array, keys_Bx2: jax.Array) -> jax.Array:

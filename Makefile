@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: demo test lint test-outside constraints
+
+demo: $(READY)
+	$(BIN)/bert-jax sweep --experiment=demo --workdir=runs/demo
+
+test: $(READY)
+	$(BIN)/pytest -q -m 'not outside'
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs the model hub and the real corpora. On Linux, PyTorch is a download of several GB.
+test-outside: $(READY)
+	$(BIN)/python -m pip install -q -c constraints.txt torch==2.13.0 transformers==5.27.1
+	$(BIN)/pytest -q -m outside
+
+# uv installs in seconds what takes pip minutes.
+$(READY): setup.py constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt -e '.[test,lint]'
+	touch $@
+
+constraints:
+	$(BIN)/uv pip compile -q setup.py --extra test --extra lint --universal --python-version 3.11 \
+		--upgrade --no-annotate --custom-compile-command 'make constraints' -o constraints.txt

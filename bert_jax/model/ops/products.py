@@ -1,0 +1,38 @@
+"""Matrix products. Shapes: N tokens, I inputs, O outputs."""
+
+import jax
+import jax.numpy as jnp
+
+
+def dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    """With a float32 result, whatever the operands' type."""
+    return jnp.dot(a, b, preferred_element_type=jnp.float32)
+
+
+def sum_of_outer_products(a_NxI: jax.Array, b_NxO: jax.Array) -> jax.Array:
+    """a.T @ b, as in every weight's gradient.
+
+    XLA's fast CPU product takes no transposed left operand. So there the smaller operand is transposed first, behind
+    a barrier that keeps XLA from folding the transpose back in.
+    """
+    if a_NxI.shape[1] > b_NxO.shape[1]:
+        return _on_cpu_computed(sum_of_outer_products(b_NxO, a_NxI)).T
+    return dot(_on_cpu_computed(a_NxI.T), b_NxO)
+
+
+def _on_cpu_computed(x: jax.Array) -> jax.Array:
+    return jax.lax.optimization_barrier(x) if jax.default_backend() == "cpu" else x
+
+
+@jax.custom_vjp
+def project(x_NxI: jax.Array, kernel_IxO: jax.Array) -> jax.Array:
+    """x @ kernel, in the type of x. The kernel and its gradient are float32."""
+    return x_NxI @ kernel_IxO.astype(x_NxI.dtype)
+
+
+def _backward(saved: tuple[jax.Array, jax.Array], g_NxO: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x_NxI, kernel_IxO = saved
+    return g_NxO @ kernel_IxO.astype(g_NxO.dtype).T, sum_of_outer_products(x_NxI, g_NxO)
+
+
+project.defvjp(lambda x_NxI, kernel_IxO: (project(x_NxI, kernel_IxO), (x_NxI, kernel_IxO)), _backward)

@@ -1,1 +1,0 @@
-"""Presets: a size, or a recipe at a size."""

@@ -1,0 +1,105 @@
+import json
+import shlex
+
+import jax
+import pytest
+from support import SMALL, flags
+
+from bert_jax import Experiment, UserError, load_config, sweep
+from bert_jax.cli.main import run
+from bert_jax.sweeps.experiment import plan_arms
+
+SHARES = {"mask.shares": ["80/10/10", "100/0/0"]}
+
+
+def results(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.glob("*/*/result.json")}
+
+
+def test_a_rerun_trains_only_what_is_new(tmp_path):
+    sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=1)
+    first = results(tmp_path)
+    report = sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=2)
+    assert len(first) == 2 and len(results(tmp_path)) == 4 and first.items() < results(tmp_path).items()
+    baseline, other = (arm["metrics"]["mlm_loss"] for arm in report.arms)
+    assert [arm["name"] for arm in report.arms] == ["80/10/10", "100/0/0"]
+    assert other["difference"]["mean"] == pytest.approx(other["mean"] - baseline["mean"])
+    assert "plateau" in report.answer and (tmp_path / "report.html").exists()
+
+    assert sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=1).arms == report.arms  # no seed is forgotten
+    with pytest.raises(UserError, match="train.steps is 6 there and 9 here"):
+        sweep(tmp_path, "mask_shares", "toy", SMALL | {"train.steps": 9})
+    with pytest.raises(UserError, match="holds another sweep"):
+        sweep(tmp_path, "mask_rate", "toy", SMALL)
+
+
+def test_what_is_not_a_shape_compiles_nothing(tmp_path):
+    compiled = []
+
+    def note(event, _, fun_name="", **__):
+        if event.endswith("backend_compile_duration"):
+            compiled.append(fun_name)
+
+    arms = {
+        "nsp": {},
+        "sop": {"objective.sentence": "sop", "mask.shares": "100/0/0", "mask.unit": "word", "train.steps": 4},
+        "hot": {"train.learning_rate": 0.01, "train.weight_decay": 0.1, "train.schedule": "cosine"},
+    }
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        settings = {name: value for name, value in SMALL.items() if name != "train.steps"}
+        config = load_config("toy", settings | {"train.steps": 2, "model.feed_forward": 24})
+        sweep(tmp_path, Experiment("?", arms, seeds=2), config)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+    assert sum("update" in name for name in compiled) == sum("initialize" in name for name in compiled) == 1
+
+
+def test_one_failure_spares_the_rest_and_sets_the_exit_status(tmp_path, capsys):
+    arguments = [*flags(train__weight_decay=10, train__steps=30), "--vary=train.learning_rate=10,0.001", "--seeds=1"]
+    assert run(["sweep", *arguments, f"--workdir={tmp_path}", "--json"]) == 1
+    failed, sound = json.loads(capsys.readouterr().out)["arms"]
+    assert "not a number" in failed["failed"][0]["error"] and sound["seeds"] == [0]
+
+    before = results(tmp_path)
+    recorded = json.loads((tmp_path / "sweep.json").read_text())["command"]
+    assert run(shlex.split(recorded)[1:]) == 1 and results(tmp_path) == before
+
+
+def test_a_grid_starts_with_its_baseline_and_sits_one_exam():
+    vary = {"data.length": ["64", "32"], **SHARES}
+    arms = plan_arms(Experiment("?", {}), load_config("toy"), {"data.source": "text"}, vary)
+    assert len(arms) == 4 and arms[0].name == "data.length=64, mask.shares=80/10/10"
+    assert {arm.config.exam.length for arm in arms} == {32}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"vary": {"mask.rate": [0.15, 15]}}, "mask.rate must lie"),
+        ({"vary": {"mask.rate": ["0.15", ".150"]}}, "repeats a value"),
+        ({"vary": {"mask.max_words": [0, 5]}}, "mask.max_words=5 means nothing"),
+        ({"vary": {"data.format": ["auto", "random_pairs"]}}, "would be the same run"),
+        ({"vary": {"train.log_every": [1, 2]}}, "would be the same run"),
+        ({"vary": {"seed": [0, 1]}}, "Use --seeds"),
+        ({"vary": {"train.steps": [1, 2]}}, "train.steps is one of the things"),
+        ({"vary": SHARES, "experiment": "mask_shares"}, "mask.shares is one of the things"),
+        ({"vary": SHARES, "seeds": 0}, "--seeds=0"),
+        ({"vary": SHARES, "seeds": 10**9}, "10,000 runs"),
+        ({"experiment": "mask_rat"}, "Did you mean mask_rate"),
+        ({}, "needs arms"),
+    ],
+)
+def test_a_bad_plan_is_refused_before_anything_is_written(tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        sweep(tmp_path / "sweep", config="toy", settings=SMALL, **options)
+    assert not (tmp_path / "sweep").exists()
+
+
+def test_a_users_experiment_may_name_its_arms_anything(tmp_path):
+    arms = {"../A": {}, "../a": {"mask.shares": "100/0/0"}}
+    (tmp_path / "mine.py").write_text(
+        f"import bert_jax\nEXPERIMENT = bert_jax.Experiment('Q?', {arms}, {SMALL}, 'toy', 1)"
+    )
+    report = sweep(tmp_path / "sweep", tmp_path / "mine.py")
+    assert [arm["name"] for arm in report.arms] == list(arms) and len(results(tmp_path / "sweep")) == 2
