@@ -23,7 +23,7 @@ def default_config() -> ConfigDict:
     return ConfigDict(dataclasses.asdict(Config())).lock()
 
 
-def load_config(name: Source: TypeAlias = "base", settings: Mapping[str, Any] | None = None) -> ConfigDict:
+def load_config(name: Source = "base", settings: Mapping[str, Any] | None = None) -> ConfigDict:
     """A size ("mini"), a recipe at a size ("electra:mini") or a Python file, with `settings` such as {"seed": 1}."""
     config = name if isinstance(name, ConfigDict) else from_file(*os.fspath(name).rsplit(":", 1))
     return override(config, settings or {})

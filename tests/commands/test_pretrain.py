@@ -80,6 +80,12 @@ def test_a_run_folder_is_whole(finished):
     assert [event.value for event in events] == pytest.approx([line["train/loss"] for line in lines])
 
 
+def test_the_synthetic_corpus_is_visibly_learned(tmp_path):
+    settings = {"train__steps": 1200, "train__learning_rate": 5e-3, "exam__rows": 256, "objective__sentence": "sop"}
+    scores = pretrain(small_config(**settings), tmp_path)["metrics"]
+    assert scores["mlm_loss"] < scores["unigram_loss"] - 0.3 and scores["sop_accuracy"] > 0.8
+
+
 def test_a_finished_run_is_not_trained_again(finished):
     before = (finished / "metrics.jsonl").stat().st_mtime_ns
     assert pretrain(small_config(**SAVING), finished)["step"] == 7

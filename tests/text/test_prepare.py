@@ -16,7 +16,7 @@ import pytest
 
 from bert_jax.config.schema import DataConfig
 from bert_jax.errors import UserError
-from bert_jax.text import build, encoding, prepare, wordpiece
+from bert_jax.text import build, encoding, prepare, wordpiece, workers
 from bert_jax.text.held_out import choose_held_out, hash_document
 from bert_jax.text.stories import generate_stories
 from bert_jax.text.tokenizer import BERT_SPECIALS
@@ -173,9 +173,20 @@ def test_a_store_in_a_bucket_is_shared_through_local_copies(tmp_path, run, store
     assert decode(second, second.train) == decode(first, first.train)
 
 
+def test_worker_processes_build_the_same_store_as_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(build, "BATCH_CHARACTERS", 300)
+    data = DataConfig(source=str(write_corpus(tmp_path / "a.jsonl", documents(300))), vocab_size=64)
+    monkeypatch.setattr(workers.loky, "cpu_count", lambda: 1)
+    alone = prepare.prepare_store(data, tmp_path / "alone")
+    monkeypatch.setattr(workers.loky, "cpu_count", lambda: 3)
+    monkeypatch.setattr(encoding.Encoder, "encode", None)  # so that this process cannot do the work
+    assert prepare.prepare_store(data, tmp_path / "together").fingerprint == alone.fingerprint
+
+
 def test_ten_times_the_text_takes_about_the_same_memory(tmp_path, run, monkeypatch):
     monkeypatch.setattr(build, "BATCH_CHARACTERS", 5000)
     monkeypatch.setattr(encoding, "CACHE_CHARACTERS", 10_000)
+    monkeypatch.setattr(workers.loky, "cpu_count", lambda: 1)  # memory is traced in this process only
     monkeypatch.setattr(wordpiece, "SAMPLE_CHARACTERS", 30_000)
     rng, peaks = random.Random(0), []
     for count in (20, 200):
