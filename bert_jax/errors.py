@@ -8,6 +8,10 @@ class UserError(Exception):
     """A mistake that the user can mend. The message names the file and line, or the field, and the remedy."""
 
 
+class DiskFull(UserError):
+    """Unlike other failures of a run, this one ends its sweep too."""
+
+
 class Diverged(Exception):
     """Training met a loss or a gradient that is not a number."""
 

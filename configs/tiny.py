@@ -6,5 +6,5 @@ from bert_jax.config.presets import default_config
 def get_config():
     config = default_config()
     config.model.update(layers=2, width=128)
-    config.train.update(steps=20_000, batch_size=64, learning_rate=2e-3, beta2=0.98)
+    config.train.update(steps=20_000, batch_size=64, learning_rate=1e-3, beta2=0.98)
     return config

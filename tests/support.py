@@ -46,7 +46,7 @@ def flags(**settings):
 
 
 def resolved(preset="toy", **settings):
-    return resolve(load_config(preset, {"data.source": "in memory"} | dotted(settings)))
+    return resolve(load_config(preset, {"data.source": "in memory", "train.precision": "float32"} | dotted(settings)))
 
 
 def numbered_store(documents, longest_word=1, vocab_size=None):

@@ -18,6 +18,7 @@ def test_derived_values_follow_overrides():
     config = resolved("base", model__width=256, objective__sentence="sop", data__length=64)
     assert (config.model.heads, config.model.feed_forward, config.model.embedding_width) == (4, 1024, 256)
     assert (config.data.format, config.exam.length) == ("swapped_pairs", 64)
+    assert resolved("modern:tiny", model__width=256).model.init_std == 1 / 16
 
 
 def test_text_takes_the_type_of_its_field():
@@ -65,6 +66,7 @@ def test_a_bad_setting_is_refused_by_name(settings, message):
 def test_an_override_clears_what_it_makes_moot():
     config = resolved("bert:toy", objective__token="clm")
     assert (config.objective.sentence, config.mask.copies) == ("none", 0)
+    assert resolved("roberta:toy", objective__sentence="sop").data.format == "swapped_pairs"
 
 
 def test_a_config_refuses_a_misspelt_field_in_python():

@@ -1,6 +1,6 @@
 """Which stretches of the store each row holds. Shapes: B rows, P pieces in a row.
 
-A format numbers the rows of an epoch so that they tile the text, and finds any of them from its number alone.
+A format numbers the rows of an epoch evenly along the text, and finds any of them from its number alone.
 """
 
 from typing import NamedTuple, Protocol

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
-from bert_jax.config.resolve import moot_settings, parse
+from bert_jax.config.resolve import SENTENCE_FORMATS, moot_settings, parse
 from bert_jax.config.schema import Config
 from bert_jax.errors import UserError, suggest
 
@@ -41,7 +41,7 @@ def from_file(file: str, *size: Source) -> ConfigDict:
 
 
 def override(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
-    """A copy with `settings` applied. What they make moot is cleared, unless they set that too."""
+    """A copy with `settings` applied. What they make moot or impossible is cleared, unless they set that too."""
     values = {name: parse(name, value) for name, value in settings.items()}
     if values.get("train.steps") and values.get("train.epochs"):
         raise UserError("train.steps and train.epochs are both set. Give only one.")
@@ -51,6 +51,8 @@ def override(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
     changed.update_from_flattened_dict(values)
     was_moot = moot_settings(config)
     cleared = {name: neutral for name, (neutral, _) in moot_settings(changed).items() if name not in was_moot}
+    if "objective.sentence" in values and config.data.format not in SENTENCE_FORMATS[values["objective.sentence"]]:
+        cleared["data.format"] = "auto"
     changed.update_from_flattened_dict(cleared | values)
     return changed
 

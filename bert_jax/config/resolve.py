@@ -11,7 +11,7 @@ from bert_jax.errors import UserError, suggest
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
 _TYPE_NAMES: dict[Any, str] = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-_SENTENCE_FORMATS = {  # the first of each is what `auto` becomes
+SENTENCE_FORMATS = {  # the first of each is what `auto` becomes
     "nsp": ("random_pairs", "sentence_pairs"),
     "sop": ("swapped_pairs",),
     "none": ("doc_sentences", "full_sentences", *PAIR_FORMATS),
@@ -66,16 +66,16 @@ def shares(text: str) -> tuple[float, float, float]:
 def moot_settings(config: ConfigDict) -> dict[str, tuple[Any, str]]:
     """The settings that could have no effect in this config: name -> (its neutral value, the cause)."""
     masking = [name for name in FIELDS if name.startswith("mask.")]
-    block = ["model.heads", "model.feed_forward", "model.share_layers"]
     rules = [  # settings, the field that they depend on, and whether it leaves them without effect
         (["data.vocab_size", "data.lowercase"], "data.tokenizer", config.data.tokenizer != "train"),
         (["data.short_rows"], "data.format", config.data.format == "sentence_pairs"),
         (["mask.max_words"], "mask.unit", config.mask.unit in ("token", "word")),
+        (["mask.random_tokens"], "mask.shares", not shares(config.mask.shares)[1]),
         (["objective.generator_size", "objective.rtd_weight"], "objective.token", config.objective.token != "rtd"),
         ([*masking, "objective.sentence"], "objective.token", config.objective.token == "clm"),
         (["model.window"], "model.block", config.model.block != "cbow"),
         (["model.positions"], "model.block", config.model.block != "bert"),
-        ([*block, "objective.sentence"], "model.block", config.model.block == "cbow"),
+        (["model.share_layers", "objective.sentence"], "model.block", config.model.block == "cbow"),
         (["train.decay"], "train.schedule", config.train.schedule != "wsd"),
     ]
     return {
@@ -105,16 +105,19 @@ def resolve(config: ConfigDict) -> Config:
 def _derived(values: dict[str, Any]) -> dict[str, Any]:
     width, block = values["model.width"], values["model.block"]
     automatic = {
-        "data.format": _SENTENCE_FORMATS[values["objective.sentence"]][0],
+        "data.format": SENTENCE_FORMATS[values["objective.sentence"]][0],
         "mask.max_words": {"ngram": 3, "span": 10}.get(values["mask.unit"], 0),
         "model.heads": default_heads(width),
         "model.feed_forward": default_feed_forward(width, block),
         "model.embedding_width": width,
+        "model.init_std": width**-0.5,
         "exam.length": values["data.length"],
     }
     derived = {name: value for name, value in automatic.items() if values[name] in (0, "auto")}
-    if block == "cbow":
-        derived |= {"model.layers": 0, "model.heads": 0, "model.feed_forward": 0}
+    if values["mask.final_rate"] == values["mask.rate"]:
+        derived["mask.final_rate"] = 0.0
+    if block == "cbow":  # it has no blocks, whatever size they were given
+        derived |= {"model.layers": 0, "model.heads": 0, "model.feed_forward": 0, "model.attention_dropout": 0.0}
     return derived
 
 
@@ -129,7 +132,7 @@ def default_feed_forward(width: int, block: str) -> int:
 
 def _refuse_conflicts(config: Config) -> None:
     data, objective, model, train = config.data, config.objective, config.model, config.train
-    formats = _SENTENCE_FORMATS[objective.sentence]
+    formats = SENTENCE_FORMATS[objective.sentence]
     length = max(data.length, config.exam.length)
     head_sizes_divide = model.heads * (2 if model.block == "modern" else 1)  # rotary positions turn pairs
     conflicts = {

@@ -64,13 +64,13 @@ class ModelConfig:
     window: int = setting(5, "cbow: tokens read on each side", within="[1, 32768]")
     dropout: float = setting(0.1, "dropout on embeddings and block outputs", within="[0, 1)")
     attention_dropout: float = setting(0.1, "dropout on attention probabilities", within="[0, 1)")
-    init_std: float = setting(0.02, "scale of the initial weights, a normal cut at twice this", within="(0, 1]")
+    init_std: float = setting(0.02, "scale of the initial weights; 0 is 1 / sqrt(width)", within="[0, 1]")
 
 
 @dataclass(frozen=True)
 class TrainConfig:
     steps: int = setting(1_000_000, "optimiser updates", within="[0, 1e8]")
-    epochs: float = setting(0.0, "passes over the corpus; above 0, it replaces train.steps", within="[0, 1e6]")
+    epochs: float = setting(0.0, "corpus sizes to train on; above 0, it replaces train.steps", within="[0, 1e6]")
     batch_size: int = setting(256, "rows in an update, over all devices and micro-batches", within="[1, 1048576]")
     micro_batches: int = setting(1, "parts that a batch is split into, to save memory", within="[1, 65536]")
     optimizer: str = setting("adamw", "bert_adam has no bias correction", "adamw", "bert_adam", "lamb", "muon")

@@ -16,6 +16,7 @@ from etils import epath
 import bert_jax
 from bert_jax.batches.batcher import Batcher
 from bert_jax.config.schema import differences
+from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.files import is_local, read_record, write_record
 from bert_jax.training.devices import describe_devices
@@ -48,7 +49,7 @@ def finished_result(workdir: epath.Path, batcher: Batcher) -> dict[str, Any] | N
 
 
 def record_start(workdir: epath.Path, batcher: Batcher) -> None:
-    """A resumed run keeps its first record."""
+    """A resumed run keeps its first record. If the code has changed since, its hash becomes one of both versions."""
     store = batcher.store
     if not (workdir / "config.json").exists():
         data = {
@@ -60,19 +61,30 @@ def record_start(workdir: epath.Path, batcher: Batcher) -> None:
             "rows_per_epoch": batcher.format.rows,
             "skipped_tokens": batcher.format.skipped_tokens,
         }
-        record = {"config": dataclasses.asdict(batcher.config), "data": data, "devices": describe_devices()}
+        record: dict[str, Any] = {
+            "config": dataclasses.asdict(batcher.config),
+            "data": data,
+            "devices": describe_devices(),
+        }
         write_record(workdir / "config.json", record | _provenance())
+    elif (record := read_record(workdir / "config.json"))["code"] != (code := _provenance()["code"]):
+        say(f"{workdir} was begun by another version of the code. Reports will mark it.")
+        write_record(workdir / "config.json", record | {"code": _digest((record["code"] + code).encode())})
     store.vocabulary.save(workdir / "tokenizer")
 
 
 @functools.cache
 def _provenance() -> dict[str, Any]:
-    sources = sorted(pathlib.Path(bert_jax.__file__).parent.glob("*/**/*.py"))
+    sources = sorted(pathlib.Path(bert_jax.__file__).parent.rglob("*.py"))
     logic = [
         source.read_bytes() for source in sources if source.parent.name not in ("configs", "experiments", "launch")
     ]
     versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-    return {"code": hashlib.sha256(b"".join(logic)).hexdigest()[:16], "libraries": versions}
+    return {"code": _digest(b"".join(logic)), "libraries": versions}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 @contextmanager

@@ -83,8 +83,10 @@ def preview(config: ConfigDict, rows: int = 5, cache_dir: PathLike | None = None
 
 
 def realised_rates(batcher: Batcher) -> dict[str, float]:
-    """Read off the first rows of training, so a random token that happens to be the original counts as unchanged."""
-    batch = batcher.batch_at(np.arange(_SAMPLE_TOKENS // batcher.config.data.length), batcher.config.mask.rate)
+    """Read off the first rows, at the mean mask rate. A random token that hits the original counts as unchanged."""
+    mask = batcher.config.mask
+    mean_rate = (mask.rate + (mask.final_rate or mask.rate)) / 2
+    batch = batcher.batch_at(np.arange(_SAMPLE_TOKENS // batcher.config.data.length), mean_rate)
     is_used_BxK = target_weights(batch) > 0
     shown = np.take_along_axis(batch["ids"], batch["targets"], 1)[is_used_BxK]
     is_masked, is_kept = shown == batcher.vocabulary.mask, shown == batch["labels"][is_used_BxK]

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from bert_jax.batches.batcher import Batch, Batcher, target_weights
 from bert_jax.config.resolve import resolve
 from bert_jax.console import say
-from bert_jax.errors import Diverged
+from bert_jax.errors import Diverged, UserError
 from bert_jax.files import PathLike, to_path, write_record
 from bert_jax.pretraining.cost import flops_per_row
 from bert_jax.pretraining.exam import Exam
@@ -18,16 +18,15 @@ from bert_jax.pretraining.folder import exclusive, finished_result, record_start
 from bert_jax.pretraining.inputs import notices, realised_rates, training_batcher
 from bert_jax.pretraining.network import make_network
 from bert_jax.text.prepare import prepare_store
-from bert_jax.training.devices import set_up_jax
-from bert_jax.training.loop import Task, check_devices, train
+from bert_jax.training.devices import for_these_devices, set_up_jax
+from bert_jax.training.loop import Task, train
 
 
 def pretrain(config: ConfigDict, workdir: PathLike, cache_dir: PathLike | None = None) -> dict[str, Any]:
     """Trains one run, or resumes it, and returns what its result.json holds."""
-    resolved = resolve(config)
     require_folder(to_path(workdir))
     set_up_jax(cache_dir)
-    check_devices(resolved.train)
+    resolved = for_these_devices(resolve(config))
     batcher = training_batcher(resolved, prepare_store(resolved.data, cache_dir))
     for notice in notices(batcher):
         say(notice)
@@ -46,6 +45,9 @@ def run(batcher: Batcher, workdir: epath.Path, label: str) -> dict[str, Any]:
         except Exception as error:
             if not isinstance(error, OSError):  # a disk that failed will not take this either
                 write_record(workdir / "failure.json", {"error": str(error) or type(error).__name__})
+            if "RESOURCE_EXHAUSTED" in str(error):
+                remedy = "Raise train.micro_batches, which keeps the result, or lower train.batch_size."
+                raise UserError(f"The step does not fit in the device's memory. {remedy}") from error
             raise
         write_record(workdir / "result.json", result)  # last, for it marks the run as done
     return result

@@ -13,7 +13,6 @@ from bert_jax.objectives.replaced_tokens import DetectorHead, Generator, fill_in
 from bert_jax.objectives.sentence import SentenceHead
 from bert_jax.objectives.span_boundary import BoundaryHead
 from bert_jax.objectives.tokens import TokenHead
-from bert_jax.training.devices import activation_dtype
 
 
 class Network(nn.Module):
@@ -21,7 +20,7 @@ class Network(nn.Module):
 
     config: ModelConfig
     vocab_size: int
-    dtype: str = "float32"
+    dtype: str
     causal: bool = False
     generator: ModelConfig | None = None
 
@@ -73,4 +72,4 @@ class Network(nn.Module):
 def make_network(config: Config, vocab_size: int) -> Network:
     model, objective = config.model, config.objective
     generator = generator_config(model, objective.generator_size) if objective.token == "rtd" else None
-    return Network(model, vocab_size, activation_dtype(config.train.precision), objective.token == "clm", generator)
+    return Network(model, vocab_size, config.train.precision, objective.token == "clm", generator)

@@ -43,6 +43,8 @@ def by_seed(arm: Arm, name: str) -> dict[int, float]:
 
 
 def is_comparable(name: str, arm: Arm, baseline: Arm) -> bool:
+    if name.startswith("rtd_"):  # each arm's own generator sets this paper, and a worse one sets an easier paper
+        return False
     return name not in metrics.REFERENCES and not (metrics.is_from_exam(name) and exam_mismatch(arm, baseline))
 
 

@@ -10,6 +10,7 @@ from bert_jax.reports.runs import Run
 from bert_jax.reports.study import Study
 
 MOST_NAMED = 4  # a sentence counts longer lists; the tables have them in full
+TOKEN_MARGIN = 0.05
 PLATEAU_MARK = "†"
 
 
@@ -30,6 +31,12 @@ def seeds_of(runs: Sequence[Run]) -> str:
 
 def exam_has_favourites(study: Study) -> bool:
     return any(name.startswith(("mask.", "objective.", "data.format")) for name in study.differing)
+
+
+def has_unequal_tokens(outcomes: Sequence[Outcome]) -> bool:
+    """Equal steps are not equal text: pairs from short documents are mostly padding, while packed rows are full."""
+    tokens = [count for outcome in outcomes if (count := outcome.cost["tokens"])]
+    return bool(tokens) and max(tokens) > (1 + TOKEN_MARGIN) * min(tokens)
 
 
 def findings(outcomes: Sequence[Outcome], metric: str) -> str:
@@ -69,6 +76,10 @@ def answer(study: Study, outcomes: Sequence[Outcome]) -> str:
                 f"Still on the word-frequency plateau, where an ablation measures nothing: {named(stuck)}."
             )
         sentences.append(findings(outcomes, metric))
+        if metric == "generator_loss":
+            sentences.append("That scores ELECTRA's generator, not the model.")
+        if has_unequal_tokens(outcomes):
+            sentences.append("The arms saw unequal numbers of tokens, which could explain a difference.")
         if exam_has_favourites(study):
             sentences.append("Exam scores are diagnostic here: downstream scores decide.")
     if 0 < finished < len(runs):

@@ -4,14 +4,13 @@ import dataclasses
 import functools
 import itertools
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from bert_jax.config.presets import Source, blamed_on, declaration, from_file, load_config, override
+from bert_jax.config.presets import Source, blamed_on, declaration, from_file, load_config, override, shipped
 from bert_jax.config.resolve import parse, resolve
 from bert_jax.config.schema import Config
 from bert_jax.errors import UserError
@@ -28,6 +27,11 @@ class Experiment:
     settings: Settings = field(default_factory=dict)  # shared by all arms; the user's own come after these
     config: str = "mini"  # unless the user names another
     seeds: int = 3
+
+    def __post_init__(self) -> None:
+        parts = [self.settings, *self.arms.values()] if isinstance(self.arms, Mapping) else [self.arms]
+        if not all(isinstance(part, Mapping) for part in parts) or not isinstance(self.seeds, int):
+            raise UserError('An Experiment takes arms={"NAME": {"FIELD": value}}, settings={"FIELD": value}, seeds=3.')
 
 
 class Arm(NamedTuple):
@@ -63,8 +67,8 @@ def plan_arms(
 
     @functools.cache
     def shared(recipe: str | None) -> ConfigDict:
-        size = config if isinstance(config, ConfigDict) else os.fspath(config).rsplit(":", 1)[-1]
-        return override(load_config(from_file(recipe, size) if recipe else config, experiment.settings), settings)
+        start = from_file(recipe, _without_recipe(config)) if recipe else config
+        return override(load_config(start, experiment.settings), settings)
 
     arms = []
     for parts in itertools.product(*(axis.items() for axis in axes)):
@@ -83,13 +87,20 @@ def plan_arms(
     return arms
 
 
+def _without_recipe(config: Source) -> Source:
+    """ "electra:mini" gives "mini". A user's own file is kept whole."""
+    recipe, _, size = config.partition(":") if isinstance(config, str) else ("", "", "")
+    return size if size and recipe in shipped("configs") else config
+
+
 def _refuse_overlaps(axes: list[Mapping[str, Settings]], settings: Settings) -> None:
+    duration = {"train.steps", "train.epochs"}  # one setting in two units
     taken = set(settings)
     for axis in axes:
         names = {name for own in axis.values() for name in own}
         if "seed" in names:
             raise UserError("A seed is not an arm. Use --seeds to repeat every arm.")
-        if both := sorted(names & taken):
+        if both := sorted(taken & (names | duration if names & duration else names)):
             raise UserError(f"{both[0]} is one of the things that this sweep varies, so do not set it a second time.")
         taken |= names
 

@@ -16,7 +16,7 @@ from bert_jax.batches.batcher import Batcher
 from bert_jax.config.presets import Source
 from bert_jax.config.schema import differences
 from bert_jax.console import say
-from bert_jax.errors import UserError
+from bert_jax.errors import DiskFull, UserError
 from bert_jax.files import PathLike, read_record, to_path, write_record
 from bert_jax.pretraining import job
 from bert_jax.pretraining.folder import finished_result, require_folder
@@ -24,8 +24,7 @@ from bert_jax.pretraining.inputs import notices, training_batcher
 from bert_jax.reports.build import Report, report
 from bert_jax.sweeps.experiment import MOST_RUNS, Arm, Experiment, Settings, load_experiment, plan_arms
 from bert_jax.text.prepare import prepare_store
-from bert_jax.training.devices import set_up_jax
-from bert_jax.training.loop import check_devices
+from bert_jax.training.devices import for_these_devices, set_up_jax
 
 
 def sweep(
@@ -49,8 +48,7 @@ def sweep(
         raise UserError(f"--seeds={seeds} with {len(arms)} arms must give between 1 and {MOST_RUNS:,} runs.")
     require_folder(folder)
     set_up_jax(cache_dir)
-    for arm in arms:
-        check_devices(arm.config.train)
+    arms = [arm._replace(config=for_these_devices(arm.config)) for arm in arms]
 
     batchers = _batchers(arms, cache_dir)
     first_seed, names = arms[0].config.seed, _folder_names(arms)
@@ -76,8 +74,8 @@ def sweep(
         label = f"[{number}/{len(runs)}] {label}"
         try:
             result = job.run(batcher, path, label)
-        except (UserError, OSError):
-            raise  # a full disk or a busy folder would fail every later run too
+        except (DiskFull, OSError):
+            raise  # it would fail every later run too
         except Exception as error:
             say(f"{label} failed: {error}")
         else:
@@ -90,12 +88,16 @@ def _batchers(arms: list[Arm], cache_dir: PathLike | None) -> list[Batcher]:
     texts = [dataclasses.replace(arm.config.data, length=0, format="", short_rows=0) for arm in arms]
     stores = {text: prepare_store(text, cache_dir) for text in dict.fromkeys(texts)}
     batchers = [training_batcher(arm.config, stores[text]) for arm, text in zip(arms, texts, strict=True)]
-    baseline = dataclasses.asdict(batchers[0].config)
     seen: dict[tuple, str] = {}
     for arm, batcher in zip(arms, batchers, strict=True):
-        identity = batcher.store.fingerprint, *differences(baseline, dataclasses.asdict(batcher.config)).items()
+        config, hint = dataclasses.asdict(batcher.config), ""
+        if batcher.config.mask.copies * batcher.format.rows >= batcher.config.train.steps * arm.config.train.batch_size:
+            config["mask"]["copies"], hint = 0, " Static masks differ only after as many epochs as there are copies."
+        identity = batcher.store.fingerprint, *differences({}, config).items()
         if identity in seen:
-            raise UserError(f"Arms '{seen[identity]}' and '{arm.name}' would be the same run. Drop or change one.")
+            raise UserError(
+                f"Arms '{seen[identity]}' and '{arm.name}' would be the same run. Drop or change one.{hint}"
+            )
         seen[identity] = arm.name
     for notice in dict.fromkeys(itertools.chain.from_iterable(map(notices, batchers))):
         say(notice)

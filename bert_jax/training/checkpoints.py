@@ -1,5 +1,6 @@
 """Orbax checkpoints, written in the background. Each holds the weights, the optimiser's state and the journal."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,15 +10,17 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from bert_jax.console import say
-from bert_jax.errors import UserError
+from bert_jax.errors import DiskFull, UserError
 from bert_jax.files import is_local
 from bert_jax.training.journal import Journal
 from bert_jax.training.step import State
 
+_NOT_THE_FILES_FAULT = re.compile("Permission|Connection|Memory|Timeout|PERMISSION|UNAVAILABLE|EXHAUSTED|DEADLINE")
+
 
 class Checkpoints:
     def __init__(self, workdir: epath.Path, keep: int) -> None:
-        self.folder = workdir / "checkpoints"
+        self.folder, self.keep = workdir / "checkpoints", keep
         options = ocp.CheckpointManagerOptions(max_to_keep=keep or None, cleanup_tmp_directories=True)
         self.manager = ocp.CheckpointManager(self.folder, options=options)
 
@@ -30,19 +33,25 @@ class Checkpoints:
                 saved = self.manager.restore(step, args=ocp.args.Composite(**items, journal=ocp.args.JsonRestore()))
                 restored = {name: saved[name] for name in shapes}, Journal(**saved["journal"])
             except Exception as error:  # Orbax has no one type for a damaged file
+                if _NOT_THE_FILES_FAULT.search(f"{type(error).__name__}: {error}"):
+                    raise UserError(f"Cannot read {self.folder / str(step)} now: {_first_line(error)}") from error
                 say(f"Checkpoint {self.folder / str(step)} is damaged ({_first_line(error)}).")
             else:
                 say(f"Resuming from {self.folder / str(step)}.")
                 return restored
         if steps:
-            raise UserError(f"No checkpoint in {self.folder} opens. Restore one, or use another --workdir.")
+            raise UserError(
+                f"No checkpoint in {self.folder} opens. Restore one, or delete them to start this run again."
+            )
         return None
 
-    def check_room(self, shapes: State) -> None:
-        needed = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(shapes))
+    def check_room(self, shapes: State, saves_to_come: int) -> None:
+        """An old checkpoint goes only once the new one is whole."""
+        more = min(saves_to_come, max(1, self.keep + 1 - len(self.manager.all_steps()))) if self.keep else saves_to_come
+        needed = more * sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(shapes))
         if is_local(self.folder) and (free := shutil.disk_usage(self.folder).free) < needed:
-            raise UserError(
-                f"A checkpoint takes {needed / 1e6:.1f} MB, and the disk of {self.folder} has {free / 1e6:.1f} MB "
+            raise DiskFull(
+                f"Checkpoints will take {needed / 1e6:.1f} MB, and the disk of {self.folder} has {free / 1e6:.1f} MB "
                 "free. Make room, or use another --workdir."
             )
 
@@ -71,8 +80,9 @@ class Checkpoints:
         try:
             yield
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-            cause = "No space left on device" if "No space left" in str(error) else _first_line(error)
-            raise UserError(
+            is_full = "No space left" in str(error)
+            cause = "No space left on device" if is_full else _first_line(error)
+            raise (DiskFull if is_full else UserError)(
                 f"Could not save a checkpoint in {self.folder}: {cause}. Earlier ones are intact. "
                 "Mend that, then run the same command to resume."
             ) from error

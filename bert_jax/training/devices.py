@@ -1,6 +1,7 @@
 """The devices: how work is spread over them, and how JAX is set up for them."""
 
 import ctypes
+import dataclasses
 import functools
 import os
 import platform
@@ -9,6 +10,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from bert_jax.config.schema import Config
+from bert_jax.errors import UserError
 from bert_jax.files import PathLike, cache_path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
@@ -21,10 +24,17 @@ def shardings() -> tuple[NamedSharding, NamedSharding]:
     return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("rows"))
 
 
-def activation_dtype(precision: str) -> str:
-    if precision != "auto":
-        return precision
-    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+def for_these_devices(config: Config) -> Config:
+    """Settles the precision, so that the run records it, and refuses a batch that the devices cannot share."""
+    train = config.train
+    if train.batch_size % (parts := jax.device_count() * train.micro_batches):
+        raise UserError(
+            f"train.batch_size={train.batch_size} must be a multiple of {parts}: "
+            f"{jax.device_count()} devices x train.micro_batches={train.micro_batches}."
+        )
+    natural = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    precision = natural if train.precision == "auto" else train.precision
+    return dataclasses.replace(config, train=dataclasses.replace(train, precision=precision))
 
 
 def describe_devices() -> str:

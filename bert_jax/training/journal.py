@@ -3,6 +3,8 @@
 import io
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +16,7 @@ from bert_jax.files import write_whole
 from bert_jax.training.step import Totals
 
 _SECONDS_BETWEEN_WRITES = 10
+_SHARE_OF_TIME = 0.005  # long logs are written less often
 
 
 @dataclass
@@ -36,13 +39,13 @@ class Logs:
     """Writes the views whole, since a bucket cannot append. So a resumed run logs each step exactly once."""
 
     def __init__(self, workdir: epath.Path) -> None:
-        self.workdir, self.written_at = workdir, 0.0
+        self.workdir, self.due = workdir, 0.0
         self.text: list[str] = []
         self.events = io.BytesIO()
         self._add_event(Event(file_version="brain.Event:2"))
 
     def write(self, journal: Journal, now: bool = False) -> None:
-        if not now and time.time() < self.written_at + _SECONDS_BETWEEN_WRITES:
+        if (began := time.time()) < self.due and not now:
             return
         for line in journal.lines[len(self.text) :]:
             self.text.append(json.dumps(line) + "\n")
@@ -51,7 +54,18 @@ class Logs:
         write_whole(self.workdir / "metrics.jsonl", "".join(self.text))
         # In place: a running TensorBoard keeps the file open, and would not see a new one under the same name.
         (self.workdir / "events.out.tfevents.run").write_bytes(self.events.getvalue())
-        self.written_at = time.time()
+        self.due = began + max(_SECONDS_BETWEEN_WRITES, (time.time() - began) / _SHARE_OF_TIME)
+
+    @contextmanager
+    def written_at_exit(self, journal: Journal) -> Iterator[None]:
+        """After a failure too, since the last lines are the ones that explain it."""
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):  # the first error is the one to report
+                self.write(journal, now=True)
+            raise
+        self.write(journal, now=True)
 
     def _add_event(self, event: Any) -> None:
         event.wall_time = time.time()

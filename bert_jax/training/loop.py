@@ -17,7 +17,7 @@ from etils import epath
 
 from bert_jax.config.schema import TrainConfig
 from bert_jax.console import progress
-from bert_jax.errors import Diverged, Stopped, UserError
+from bert_jax.errors import Diverged, Stopped
 from bert_jax.training.checkpoints import Checkpoints
 from bert_jax.training.journal import Journal, Logs
 from bert_jax.training.optimizers import Hyper, learning_rates
@@ -39,14 +39,6 @@ class Task:
     evaluate_every: int
 
 
-def check_devices(settings: TrainConfig) -> None:
-    if settings.batch_size % (parts := jax.device_count() * settings.micro_batches):
-        raise UserError(
-            f"train.batch_size={settings.batch_size} must be a multiple of {parts}: "
-            f"{jax.device_count()} devices x train.micro_batches={settings.micro_batches}."
-        )
-
-
 def train(task: Task, settings: TrainConfig, seed: int, workdir: epath.Path, label: str) -> tuple[Any, Journal]:
     """Trains to the last step, from the newest checkpoint in `workdir` if there is one. Returns the weights."""
     hyper = Hyper(0.0, settings.weight_decay, settings.beta2, settings.clip_norm or math.inf, task.loss_scales)
@@ -60,10 +52,9 @@ def train(task: Task, settings: TrainConfig, seed: int, workdir: epath.Path, lab
 
     with _noting_signals() as signals, closing(Checkpoints(workdir, settings.keep_checkpoints)) as checkpoints:
         state, journal = checkpoints.restore(shapes) or (initialize(np.uint32(seed), example, hyper), Journal())
-        if journal.step < settings.steps:
-            checkpoints.check_room(shapes)
+        checkpoints.check_room(shapes, math.ceil((settings.steps - journal.step) / settings.checkpoint_every))
         bar = progress(label, total=settings.steps, initial=journal.step, unit="step", smoothing=0.05)
-        with bar, closing(_prefetched(task, journal.step, settings.steps)) as batches:
+        with bar, closing(_prefetched(task, journal.step, settings.steps)) as batches, logs.written_at_exit(journal):
             is_stopping = False
             while journal.step < settings.steps and not is_stopping:
                 periods = settings.log_every, task.evaluate_every, settings.checkpoint_every
@@ -83,7 +74,6 @@ def train(task: Task, settings: TrainConfig, seed: int, workdir: epath.Path, lab
                 is_stopping = bool(signals)
                 if journal.step == save_at or is_stopping:
                     checkpoints.save(state, journal)
-    logs.write(journal, now=True)
     if signals:
         raise Stopped(f"Saved step {journal.step} of {workdir}, and stopped. The same command resumes.", signals[0])
     return state["params"], journal

@@ -45,10 +45,11 @@ def test_a_score_that_an_arm_cannot_have_is_absent(runs, name, present, absent):
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
-def test_it_resumes_exactly(runs, name, tmp_path):
+def test_it_resumes_exactly(runs, name, tmp_path, capsys):
     preset, settings = OBJECTIVES[name]
     workdir = shutil.copytree(runs / name, tmp_path / name, ignore=shutil.ignore_patterns("6", "result.json"))
     pretrain(small_config(preset, **settings, **STEPS), workdir)
+    assert f"Resuming from {workdir}/checkpoints/3." in capsys.readouterr().err
     assert logged(workdir) == logged(runs / name)
 
 
@@ -71,7 +72,9 @@ def test_preview_shows_it(name):
     preset, settings = OBJECTIVES[name]
     shown = preview(small_config(preset, **settings), rows=3)
     assert len(shown["rows"]) == 3 and all(row["targets"] for row in shown["rows"])
-    assert shown["rates"]["targets"] == pytest.approx(1 if name == "left_to_right" else 0.15, abs=0.005)
+    assert shown["rates"]["targets"] == pytest.approx(
+        {"left_to_right": 1, "spanbert": 0.125}.get(name, 0.15), abs=0.005
+    )
 
 
 REAL_TEXT = {"data.vocab_size": 1024, "train.steps": 500, "exam.rows": 256, "exam.every": 500}

@@ -119,6 +119,32 @@ def test_a_run_with_no_sound_checkpoint_does_not_start_over(unfinished):
     assert saved_steps(unfinished) == [3, 6]
 
 
+def test_a_checkpoint_that_is_only_out_of_reach_is_not_given_up(unfinished, monkeypatch):
+    def refused(*_, **__):
+        raise ValueError("UNAVAILABLE: the connection was reset")
+
+    monkeypatch.setattr(ocp.CheckpointManager, "restore", refused)
+    with pytest.raises(UserError, match="Cannot read .*6 now"):
+        pretrain(small_config(**SAVING), unfinished)
+
+
+def test_a_run_resumed_by_other_code_is_marked(finished, unfinished):
+    record = json.loads((unfinished / "config.json").read_text())
+    assert record["config"]["train"]["precision"] == "float32"
+    (unfinished / "config.json").write_text(json.dumps(record | {"code": "older"}))
+    pretrain(small_config(**SAVING), unfinished)
+    assert json.loads((unfinished / "config.json").read_text())["code"] not in ("older", record["code"])
+
+
+def test_running_out_of_device_memory_names_the_remedy(tmp_path, monkeypatch):
+    def exhausted():
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9 bytes.")
+
+    after_step(monkeypatch, 1, exhausted)
+    with pytest.raises(UserError, match="train.micro_batches"):
+        pretrain(small_config(), tmp_path)
+
+
 def test_old_checkpoints_are_pruned_in_a_relative_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pretrain(small_config(**SAVING | {"train__keep_checkpoints": 2}), "relative")
@@ -151,7 +177,8 @@ def test_a_folder_in_use_is_refused(unfinished):
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
     runaway = {"train__learning_rate": 10, "train__weight_decay": 10, "train__warmup": 0, "train__steps": 60}
     with pytest.raises(Diverged, match="not a number at step"):
-        pretrain(small_config(**runaway, train__checkpoint_every=2), tmp_path)
+        pretrain(small_config(**runaway, train__checkpoint_every=2, train__log_every=1), tmp_path)
+    assert logged(tmp_path)[-1]["step"] >= saved_steps(tmp_path)[-1] > 2
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(weights(tmp_path, saved_steps(tmp_path)[-1])))
     assert (tmp_path / "failure.json").exists() and not (tmp_path / "result.json").exists()
 

@@ -7,7 +7,7 @@ from support import SMALL, flags
 
 from bert_jax import Experiment, UserError, load_config, sweep
 from bert_jax.cli.main import run
-from bert_jax.sweeps.experiment import plan_arms
+from bert_jax.sweeps.experiment import load_experiment, plan_arms
 
 SHARES = {"mask.shares": ["80/10/10", "100/0/0"]}
 
@@ -66,6 +66,30 @@ def test_one_failure_spares_the_rest_and_sets_the_exit_status(tmp_path, capsys):
     assert run(shlex.split(recorded)[1:]) == 1 and results(tmp_path) == before
 
 
+def test_a_run_whose_checkpoints_are_lost_spares_the_rest(tmp_path):
+    sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=1)
+    (tmp_path / "80-10-10/seed-0/result.json").unlink()
+    (tmp_path / "80-10-10/seed-0/checkpoints/6/journal/metadata").write_text("")
+    damaged, sound = sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=2).arms
+    assert (damaged["seeds"], sound["seeds"]) == ([1], [0, 1]) and "No checkpoint" in damaged["failed"][0]["error"]
+
+
+def test_recipes_as_arms_start_from_the_users_size_or_file(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import bert_jax\ndef get_config(size):\n    return bert_jax.load_config(size, {'train.steps': 77})"
+    )
+    for config, steps in [("electra:toy", 1500), (f"{tmp_path}/mine.py:toy", 77)]:
+        arms = plan_arms(load_experiment("recipe"), config, {"data.source": "text"}, {})
+        assert {arm.config.train.steps for arm in arms} == {steps}
+        assert [arm.name for arm in arms if arm.config.objective.token == "rtd"] == ["electra"]
+
+
+@pytest.mark.parametrize("arms", [["a", "b"], {"a": 0.15}])
+def test_a_malformed_experiment_is_explained(arms):
+    with pytest.raises(UserError, match="An Experiment takes"):
+        Experiment("?", arms)
+
+
 def test_a_grid_starts_with_its_baseline_and_sits_one_exam():
     vary = {"data.length": ["64", "32"], **SHARES}
     arms = plan_arms(Experiment("?", {}), load_config("toy"), {"data.source": "text"}, vary)
@@ -81,6 +105,10 @@ def test_a_grid_starts_with_its_baseline_and_sits_one_exam():
         ({"vary": {"mask.max_words": [0, 5]}}, "mask.max_words=5 means nothing"),
         ({"vary": {"data.format": ["auto", "random_pairs"]}}, "would be the same run"),
         ({"vary": {"train.log_every": [1, 2]}}, "would be the same run"),
+        ({"vary": {"train.precision": ["auto", "float32"]}}, "would be the same run"),
+        ({"vary": {"mask.final_rate": [0, 0.15]}}, "would be the same run"),
+        ({"experiment": "static_masks"}, "as many epochs as there are copies"),
+        ({"vary": {"train.epochs": [1, 2]}}, "train.steps is one of the things"),
         ({"vary": {"seed": [0, 1]}}, "Use --seeds"),
         ({"vary": {"train.steps": [1, 2]}}, "train.steps is one of the things"),
         ({"vary": SHARES, "experiment": "mask_shares"}, "mask.shares is one of the things"),

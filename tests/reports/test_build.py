@@ -176,3 +176,21 @@ def test_a_report_without_files_imports_nothing_heavy(tmp_path):
     code = "import sys; from bert_jax.reports.build import report; report(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, write_run(tmp_path)], text=True).split()
     assert not {"jax", "matplotlib", "scipy.stats"} & set(modules)
+
+
+def test_electra_arms_are_not_ranked_on_a_paper_that_each_sets_itself(tmp_path):
+    def runs(rtd_loss):
+        scores = {"generator_loss": 4.0, "unigram_loss": UNIGRAM}
+        return [{"metrics": scores | {"rtd_loss": rtd_loss + seed / 1000}} for seed in range(3)]
+
+    write_sweep(tmp_path, {"a": runs(0.3), "b": runs(0.1)})
+    result = report(tmp_path)
+    assert result.arms[1]["metrics"]["rtd_loss"]["verdict"] is None and "not the model" in result.answer
+
+
+def test_the_answer_says_when_arms_saw_unequal_text(tmp_path):
+    write_sweep(tmp_path, {"a": [3.0, 3.1, 3.2], "b": [2.0, 2.2, 2.1]})
+    assert "unequal" not in report(tmp_path).answer
+    for path in tmp_path.glob("arm1/*/result.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"tokens": 4_400_000}))
+    assert "unequal numbers of tokens" in report(tmp_path).answer
