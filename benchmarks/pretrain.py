@@ -6,8 +6,9 @@ Each measurement is a process of its own. All train BERT with MLM, NSP, dropout,
 padding or compilation. Ours builds its batches as it goes, while the peers get theirs ready made.
 
 stock     BertForPreTraining as shipped (on a GPU, under torch.compile)
-tuned     scores only the targets, pads the vocabulary, and has the allocator settings that bert_jax gives itself
-compiled  tuned, under torch.compile
+tuned     scores only the targets, and pads the vocabulary
+best      tuned, with the allocator settings that bert_jax gives itself
+compiled  best, under torch.compile
 """
 
 import argparse
@@ -18,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -82,22 +84,26 @@ def time_peer(peer, size, settings):
 
 
 def measure(who, size, settings):
+    """The first steps are left out, for everyone."""
     with tempfile.TemporaryDirectory() as workdir:
         if who == "bert_jax":
             command = ["-m", "bert_jax", "pretrain", f"--config={size}", f"--workdir={workdir}", "--json"]
             command += [f"--config.{name}={value}" for name, value in settings.items()]
         else:
             command = [__file__, "-", "--peer", who, size, json.dumps(settings)]
-        environment = os.environ | (KEEP_FREED_MEMORY if who in ("tuned", "compiled") else {})
+        environment = os.environ | (KEEP_FREED_MEMORY if who in ("best", "compiled") else {})
         done = subprocess.run([sys.executable, *command], stdout=subprocess.PIPE, env=environment, check=True)
-    return json.loads(done.stdout)["tokens_per_second"]
+        if who != "bert_jax":
+            return float(done.stdout)
+        first, *_, last = map(json.loads, Path(workdir, "metrics.jsonl").read_text().splitlines())
+    return (last["tokens"] - first["tokens"]) / (last["seconds"] - first["seconds"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("source", help="as for data.source")
     parser.add_argument("--sizes", nargs="+", default=["tiny", "mini"])
-    parser.add_argument("--peers", nargs="+", default=["stock", "tuned", "compiled"])
+    parser.add_argument("--peers", nargs="+", default=["stock", "tuned", "best", "compiled"])
     parser.add_argument("--batch_size", type=int, default=32)
     parser.add_argument("--length", type=int, default=128)
     parser.add_argument("--steps", type=int, default=16, help="the stock peer takes a quarter as many")
@@ -106,11 +112,11 @@ def main():
     arguments = parser.parse_args()
     if arguments.peer:
         peer, size, settings = arguments.peer
-        print(json.dumps({"tokens_per_second": time_peer(peer, size, json.loads(settings))}))
+        print(time_peer(peer, size, json.loads(settings)))
         return
 
     settings = {"data.source": arguments.source, "data.length": arguments.length, "data.held_out": 0}
-    settings |= {"train.batch_size": arguments.batch_size, "exam.every": arguments.steps}
+    settings |= {"train.batch_size": arguments.batch_size, "exam.every": arguments.steps, "train.log_every": WARM_UP}
     vocab_size = prepare_store(resolve(load_config("base", settings)).data).vocabulary.size
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}, vocabulary {vocab_size:,}\n")
     print("| Size | Who | Tokens/s, median | Range | bert_jax is |\n|---|---|---|---|---|")

@@ -81,10 +81,11 @@ class Batcher:
         targets = choose_targets(is_ordinary_BxT, rows.starts_word_BxT, keys_B, mask, rate)
         positions_BxK, weights_BxK = targets.positions_BxK, targets.is_used_BxK.astype(np.float32)
         row_Bx1 = np.arange(len(keys_B))[:, None]
-        labels_BxK = rows.ids_BxT[row_Bx1, positions_BxK]
+        flat_BxK = row_Bx1 * rows.ids_BxT.shape[1] + positions_BxK
+        labels_BxK = rows.ids_BxT.take(flat_BxK)
         randoms_BxK = self._random_ids(bits(keys_B, "random token", positions_BxK) * 2.0**-32)
         ids_BxT = rows.ids_BxT.copy()
-        ids_BxT[row_Bx1, positions_BxK] = corrupt(labels_BxK, randoms_BxK, self.vocabulary.mask, targets, keys_B, mask)
+        ids_BxT.put(flat_BxK, corrupt(labels_BxK, randoms_BxK, self.vocabulary.mask, targets, keys_B, mask))
 
         batch = {"ids": ids_BxT, "targets": positions_BxK, "labels": labels_BxK}
         if objective.token == "rtd":

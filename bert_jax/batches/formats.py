@@ -99,15 +99,18 @@ class Pairs:
         self.rows = int(self.first_rows[-1]) if has_negatives else 0
 
     def pieces(self, rows_B: np.ndarray, keys_B: np.ndarray, room_B: np.ndarray) -> Pieces:
-        offsets = self.split.sentences
-        aim = np.zeros_like(room_B) if self.name == "sentence_pairs" else room_B - 3
-        first, middle, end, _ = self._passage(rows_B, keys_B, aim)
-        a, b = offsets[np.stack([first, middle])], offsets[np.stack([middle, end])]
-        is_broken = uniform(keys_B, "label") < 0.5
+        document, turn, turns = _locate(self.first_rows, rows_B)
+        first, limit = self._first_sentence(document, turn, turns, keys_B)
+        end = self._reach(first, 2, room_B - 3, limit)
+        middle = first + 1 + below(keys_B, "split", end - first - 1)
+        edges = self.split.sentences[np.stack([first, middle, end])]
+        a, b, is_broken = edges[:2], edges[1:], uniform(keys_B, "label") < 0.5
         if self.name == "swapped_pairs":
             a, b = np.where(is_broken, b, a), np.where(is_broken, a, b)
         else:
-            b = np.where(is_broken, self._stranger(rows_B, keys_B, aim, a[1] - a[0]), b)
+            other_row = (rows_B - turn + turns + below(keys_B, "other row", self.rows - turns)) % self.rows
+            b = b.copy()
+            b[:, is_broken] = self._stranger(*(x[is_broken] for x in (other_row, keys_B, room_B - 3 - (a[1] - a[0]))))
 
         # Too long a pair loses tokens from its longer segment, at both ends, so that no cut gives the label away.
         lengths_a, lengths_b = a[1] - a[0], b[1] - b[0]
@@ -118,28 +121,31 @@ class Pairs:
         starts = np.stack([start_a, start_b], 1)
         return Pieces(*_whole_words(self.split, starts, starts + np.stack([kept_a, kept_b], 1)), is_broken)
 
-    def _passage(self, rows_B: np.ndarray, keys_B: np.ndarray, aim_B: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Two or more sentences that reach `aim_B` tokens, as sentence numbers: first, split, end, document's end."""
-        offsets, documents = self.split.sentences, self.split.documents
-        document, turn, turns = _locate(self.first_rows, rows_B)
-        limit = self.first_sentences[document + 1]
+    def _first_sentence(
+        self, document: np.ndarray, turn: np.ndarray, turns: np.ndarray, keys_B: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The number of the row's first sentence, and that of the first sentence after its document."""
+        documents, limit = self.split.documents, self.first_sentences[document + 1]
         if self.name == "sentence_pairs":
             first = self.first_sentences[document] + 2 * turn + below(keys_B, "phase", 2)
         else:
             slack = documents[document + 1] - documents[document] - self.capacity
-            first = offsets.searchsorted(documents[document] + _spread(turn, turns, slack, keys_B))
-        first = np.minimum(first, limit - 2)
-        end = np.clip(offsets.searchsorted(offsets[first] + aim_B), first + 2, limit)
-        return first, first + 1 + below(keys_B, "split", end - first - 1), end, limit
+            first = self.split.sentences.searchsorted(documents[document] + _spread(turn, turns, slack, keys_B))
+        return np.minimum(first, limit - 2), limit
 
-    def _stranger(self, rows_B: np.ndarray, keys_B: np.ndarray, aim_B: np.ndarray, used_B: np.ndarray) -> np.ndarray:
-        """[start, end] of a second segment from another document. It starts where a true one could."""
-        offsets = self.split.sentences
-        _, turn, turns = _locate(self.first_rows, rows_B)
-        other = (rows_B - turn + turns + below(keys_B, "other row", self.rows - turns)) % self.rows
-        _, first, _, limit = self._passage(other, fold(keys_B, "other"), aim_B)
-        end = np.clip(offsets.searchsorted(offsets[first] + aim_B - used_B), first + 1, limit)
-        return offsets[np.stack([first, end])]
+    def _reach(self, first: np.ndarray, fewest: int, tokens: np.ndarray, limit: np.ndarray) -> np.ndarray:
+        """Where the sentences from `first` end, once they are `fewest` and hold `tokens`, or the document is over."""
+        if self.name == "sentence_pairs":
+            return first + fewest
+        end = self.split.sentences.searchsorted(self.split.sentences[first] + tokens)
+        return np.minimum(np.maximum(end, first + fewest), limit)
+
+    def _stranger(self, rows_B: np.ndarray, keys_B: np.ndarray, tokens_B: np.ndarray) -> np.ndarray:
+        """[start, end] of a second segment in those rows' documents. Like a true one, it never opens its document."""
+        document = self.first_rows.searchsorted(rows_B, side="right") - 1
+        second, limit = self.first_sentences[document] + 1, self.first_sentences[document + 1]
+        first = second + below(keys_B, "other sentence", limit - second)
+        return self.split.sentences[np.stack([first, self._reach(first, 1, tokens_B, limit)])]
 
 
 def _offsets(sizes: np.ndarray) -> np.ndarray:

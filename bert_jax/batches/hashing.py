@@ -9,17 +9,21 @@ import math
 
 import numpy as np
 
+# As arrays, because converting a Python integer takes NumPy as long as the arithmetic on a batch does.
+_SHIFTS = [np.array(n, np.uint64) for n in (30, 27, 31)]
+_FACTORS = [np.array(n, np.uint64) for n in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)]
+
 
 @functools.cache
-def _salt(purpose: str) -> np.uint64:
-    return np.uint64(int.from_bytes(hashlib.blake2b(purpose.encode(), digest_size=8).digest()))
+def _salt(purpose: str) -> np.ndarray:
+    return np.array(int.from_bytes(hashlib.blake2b(purpose.encode(), digest_size=8).digest()), np.uint64)
 
 
 def _scramble(x: np.ndarray) -> np.ndarray:
     """SplitMix64's finaliser."""
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-    return x ^ (x >> 31)
+    x = (x ^ (x >> _SHIFTS[0])) * _FACTORS[0]
+    x = (x ^ (x >> _SHIFTS[1])) * _FACTORS[1]
+    return x ^ (x >> _SHIFTS[2])
 
 
 def seed_key(seed: int) -> np.ndarray:
@@ -34,7 +38,7 @@ def fold(keys: np.ndarray, purpose: str, counters: np.ndarray | None = None) -> 
 
 def uniform(keys: np.ndarray, purpose: str) -> np.ndarray:
     """One number in [0, 1) for each key."""
-    return (fold(keys, purpose) >> 11) * 2.0**-53
+    return (fold(keys, purpose) >> 11).view(np.int64) * 2.0**-53
 
 
 def below(keys: np.ndarray, purpose: str, limits: np.ndarray | int) -> np.ndarray:
@@ -63,7 +67,7 @@ def permute(indices: np.ndarray, size: int, keys: np.ndarray) -> np.ndarray:
     side = math.isqrt(size - 1) + 1
     left, right = np.divmod(indices.astype(np.uint64), side)
     for turn in range(4):
-        left, right = right, (left + _scramble(keys + (right << 2) + turn) % side) % side
+        left, right = right, (left + (_scramble(keys + right + (turn << 32)) >> 1)) % side
     landed = (left * side + right).astype(np.int64)
     if (outside := landed >= size).any():
         landed[outside] = permute(landed[outside], size, keys[outside])

@@ -1,4 +1,4 @@
-"""Chooses targets and corrupts them. Shapes: B rows, T tokens, W words (T with empty ones), K target slots."""
+"""Chooses targets and corrupts them. Shapes: B rows, T tokens, W words (the most in a row), K target slots."""
 
 import functools
 import math
@@ -36,7 +36,7 @@ def choose_targets(
     budget_B = np.clip((rate * ordinary_B + uniform(keys_B, "budget")).astype(np.int32), 1, slots)
     columns_T = np.arange(length, dtype=np.int32)
     if mask.unit == "token":
-        order_BxK = _shuffled(columns_T, is_ordinary_BxT, keys_B)[:, :slots]
+        order_BxK = _shuffled(columns_T, is_ordinary_BxT, keys_B, length)[:, :slots]
         chosen = np.where(columns_T[:slots] < np.minimum(budget_B, ordinary_B)[:, None], order_BxK, length)
     else:
         is_chosen_BxT = _choose_words(is_ordinary_BxT, starts_word_BxT, keys_B, mask, budget_B, slots)
@@ -46,13 +46,14 @@ def choose_targets(
     return Targets(positions_BxK * is_used_BxK, is_used_BxK)
 
 
-def _shuffled(groups_BxN: np.ndarray, is_eligible_BxN: np.ndarray, keys_B: np.ndarray) -> np.ndarray:
+def _shuffled(groups_BxN: np.ndarray, is_eligible_BxN: np.ndarray, keys_B: np.ndarray, length: int) -> np.ndarray:
     """Columns with their groups in random order, left to right within a group, and the ineligible last."""
     count = is_eligible_BxN.shape[1]
-    column_bits = (1 << count.bit_length()) - 1
+    column_bits = (1 << length.bit_length()) - 1
     # Sorting the column along in the low bits is several times faster than an argsort.
-    ranks = (bits(keys_B, "order", groups_BxN) >> 1) | ((~is_eligible_BxN).astype(np.uint32) << 31)
-    ranks &= ~np.uint32(column_bits)
+    ranks = bits(keys_B, "order", groups_BxN)
+    ranks &= 2**31 - 1 - column_bits
+    ranks[~is_eligible_BxN] = 2**31
     ranks |= np.arange(count, dtype=np.uint32)
     ranks.sort()
     return (ranks & column_bits).view(np.int32)
@@ -67,22 +68,23 @@ def _choose_words(
     slots: int,
 ) -> np.ndarray:
     """Visits words, or spans of words, in random order, and takes each word that still fits the budget."""
-    rows, length = is_ordinary_BxT.shape
-    row_offsets_Bx1 = np.arange(rows)[:, None] * length
+    rows = len(keys_B)
     # Words are numbered round a ring from a random one, so that spans favour neither end of the row.
     words_BxT = (starts_word_BxT & is_ordinary_BxT).cumsum(1, dtype=np.int32)
     counts_Bx1 = np.maximum(words_BxT[:, -1:], 1)
+    width = int(counts_Bx1.max())
+    row_offsets_Bx1 = np.arange(rows, dtype=np.int32)[:, None] * width
     words_BxT += below(keys_B, "first word", counts_Bx1[:, 0]).astype(np.int32)[:, None]
     words_BxT = words_BxT - counts_Bx1 * (words_BxT >= counts_Bx1) + row_offsets_Bx1  # indices into a flat BxW
-    sizes_BxW = np.bincount(words_BxT[is_ordinary_BxT], minlength=rows * length).astype(np.int32).reshape(rows, length)
-    groups = _spans(keys_B, length, mask) if mask.max_words else np.arange(length)
-    order_BxW = _shuffled(groups, sizes_BxW > 0, keys_B) + row_offsets_Bx1
+    sizes_BxW = np.bincount(words_BxT[is_ordinary_BxT], minlength=rows * width).astype(np.int32).reshape(rows, width)
+    groups = _spans(keys_B, width, mask) if mask.max_words else np.arange(width)
+    order_BxW = _shuffled(groups, sizes_BxW > 0, keys_B, words_BxT.shape[1]) + row_offsets_Bx1
     sizes_BxW = sizes_BxW.take(order_BxW)
 
     # Where even the shortest word is over budget, the row still gets that one target.
     shortest_B = np.where(sizes_BxW > 0, sizes_BxW, slots).min(1)
     left_B = np.minimum(np.maximum(budget_B, shortest_B), slots)
-    is_taken_BxW = np.zeros((rows, length), bool)
+    is_taken_BxW = np.zeros((rows, width), bool)
     active = np.arange(rows)
     while len(active):
         sizes, left = sizes_BxW[active], left_B[active, None]
@@ -91,7 +93,7 @@ def _choose_words(
         is_taken_BxW[active] |= takes
         left_B[active] -= (sizes * takes).sum(1, dtype=np.int32)
         active = active[takes.any(1) & (left_B[active] > 0)]
-    is_chosen = np.zeros(rows * length, bool)
+    is_chosen = np.zeros(rows * width, bool)
     is_chosen[order_BxW[is_taken_BxW]] = True
     return is_chosen.take(words_BxT) & is_ordinary_BxT
 
@@ -102,7 +104,8 @@ def _spans(keys_B: np.ndarray, words: int, mask: MaskConfig) -> np.ndarray:
         bits(keys_B, "span length", np.arange(words)) >> (32 - _TABLE_BITS)
     )
     starts_span_BxW = np.zeros((len(keys_B), words + 1), bool)
-    np.put_along_axis(starts_span_BxW, np.minimum(lengths_BxW.cumsum(1, dtype=np.int32), words), True, 1)
+    ends_BxW = np.minimum(lengths_BxW.cumsum(1, dtype=np.int32), words)
+    starts_span_BxW.reshape(-1)[ends_BxW + np.arange(len(keys_B))[:, None] * (words + 1)] = True
     return starts_span_BxW[:, :words].cumsum(1, dtype=np.int32)
 
 
@@ -137,6 +140,6 @@ def corrupt(
     """What the model is shown at each target. A span is corrupted as one, anything else token by token."""
     masked, random, _ = shares(mask.shares)
     draws_BxK = bits(keys_B, "corruption", run_edges(targets)[0] if mask.unit == "span" else targets.positions_BxK)
-    shown_BxK = np.where(draws_BxK < (masked + random) * 2**32, randoms_BxK, originals_BxK)
-    shown_BxK[draws_BxK < masked * 2**32] = mask_id
+    shown_BxK = np.where(draws_BxK < round((masked + random) * 2**32), randoms_BxK, originals_BxK)
+    shown_BxK[draws_BxK < round(masked * 2**32)] = mask_id
     return np.where(targets.is_used_BxK, shown_BxK, originals_BxK)

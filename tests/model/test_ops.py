@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from bert_jax.model.ops import vocabulary
 from bert_jax.model.ops.activation import gelu
+from bert_jax.model.ops.attention import attention
 from bert_jax.model.ops.dropout import dropout, fold
 from bert_jax.model.ops.products import project
 
@@ -23,6 +24,15 @@ def test_dropout_keeps_the_mean_and_repeats_no_mask():
     assert (masks == 0).mean(1) == pytest.approx(0.1, abs=0.01)
     # Over sites, rows and heads, and between neighbours.
     assert np.abs(np.corrcoef([*masks, np.roll(masks[0], 1)]) - np.eye(25)).max() < 0.03
+
+
+def test_the_cpus_hints_change_no_result(monkeypatch):
+    q, k, v = (normal(seed, 4, 6, 4, 8) for seed in range(3))
+    results = []
+    for on_cpu in (True, False):
+        monkeypatch.setattr(jax, "default_backend", lambda on_cpu=on_cpu: "cpu" if on_cpu else "gpu")
+        results.append(jax.jit(lambda: attention(q, k, v, np.tril(np.ones((4, 6, 6), bool)), KEYS, 0.3))())
+    np.testing.assert_allclose(*results, atol=1e-6)
 
 
 def test_gelu_is_the_exact_form():

@@ -15,11 +15,12 @@ def fold(keys_Bx2: Keys, site: int) -> Keys:
     return _hash(jnp.array([[2 * site, 2 * site + 1]], jnp.uint32), keys_Bx2)
 
 
-def dropout(x: jax.Array, keys_Bx2: Keys, rate: float) -> jax.Array:
-    """`x` has the rows on its first axis."""
+def dropout(x: jax.Array, keys_Bx2: Keys, rate: float, part: int = 0) -> jax.Array:
+    """`x` has the rows on its first axis. Equal parts of its second axis, numbered by `part`, get the whole's mask."""
     if keys_Bx2 is None or not rate:
         return x
-    counters = jnp.arange(math.prod(x.shape[1:]), dtype=jnp.uint32).reshape(1, *x.shape[1:])
+    size = math.prod(x.shape[1:])
+    counters = jnp.arange(size, dtype=jnp.uint32).reshape(1, *x.shape[1:]) + jnp.uint32(part * size % 2**32)
     is_kept = _hash(counters, keys_Bx2) >= jnp.uint32(rate * 2**32)
     return x * (is_kept.astype(x.dtype) * (1 / (1 - rate)))
 

@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from bert_jax.model.ops.cpu import stored
+
 
 def dot(a: jax.Array, b: jax.Array) -> jax.Array:
     """With a float32 result, whatever the operands' type."""
@@ -10,18 +12,10 @@ def dot(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def sum_of_outer_products(a_NxI: jax.Array, b_NxO: jax.Array) -> jax.Array:
-    """a.T @ b, as in every weight's gradient.
-
-    XLA's fast CPU product takes no transposed left operand. So there the smaller operand is transposed first, behind
-    a barrier that keeps XLA from folding the transpose back in.
-    """
-    if a_NxI.shape[1] > b_NxO.shape[1]:
-        return _on_cpu_computed(sum_of_outer_products(b_NxO, a_NxI)).T
-    return dot(_on_cpu_computed(a_NxI.T), b_NxO)
-
-
-def _on_cpu_computed(x: jax.Array) -> jax.Array:
-    return jax.lax.optimization_barrier(x) if jax.default_backend() == "cpu" else x
+    """a.T @ b, as in every weight's gradient. XLA's fast CPU product takes no transposed left operand."""
+    if a_NxI.shape[1] > b_NxO.shape[1]:  # so that the smaller one is the one to be transposed in memory
+        return stored(sum_of_outer_products(b_NxO, a_NxI)).T
+    return dot(stored(stored(a_NxI).T), b_NxO)
 
 
 @jax.custom_vjp
