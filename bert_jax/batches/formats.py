@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bert_jax.batches.hashing import below, fold, uniform
+from bert_jax.batches.hashing import below, uniform
 from bert_jax.config.schema import PAIR_FORMATS
 from bert_jax.text.store import Split
 

@@ -17,8 +17,8 @@ def attention(
     # On a CPU, XLA gives a batch of small products one core, but runs separate operations side by side.
     groups = math.gcd(q_BxQxHxE.shape[2], 2) if is_cpu() else 1
     bias_Bx1xQxT = jnp.where(sees_BxQxT[:, None], 0, -1e9)
-    parts = zip(*(jnp.split(x, groups, 2) for x in (q_BxQxHxE, k_BxTxHxE, v_BxTxHxE)), strict=True)
-    return jnp.concatenate([_heads(*part, bias_Bx1xQxT, keys, rate, group) for group, part in enumerate(parts)], 2)
+    qs, ks, vs = (jnp.split(x, groups, 2) for x in (q_BxQxHxE, k_BxTxHxE, v_BxTxHxE))
+    return jnp.concatenate([_heads(qs[n], ks[n], vs[n], bias_Bx1xQxT, keys, rate, n) for n in range(groups)], 2)
 
 
 def _heads(
