@@ -3,7 +3,7 @@
 from bert_jax import Experiment
 
 EXPERIMENT = Experiment(
-    question="Which sentence task teaches a model the order of events: NSP, SOP or none?",
+    question="Does the sentence task matter: NSP, SOP or none?",
     config="toy",
     settings={"data.source": "builtin:stories"},
     arms={

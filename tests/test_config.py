@@ -18,7 +18,7 @@ def test_derived_values_follow_overrides():
     config = resolved("base", model__width=256, objective__sentence="sop", data__length=64)
     assert (config.model.heads, config.model.feed_forward, config.model.embedding_width) == (4, 1024, 256)
     assert (config.data.format, config.exam.length) == ("swapped_pairs", 64)
-    assert resolved("modern:tiny", model__width=256).model.init_std == 1 / 16
+    assert resolved("modern:tiny", model__width=512).model.init_std == 1 / 32
 
 
 def test_text_takes_the_type_of_its_field():

@@ -110,7 +110,7 @@ def _derived(values: dict[str, Any]) -> dict[str, Any]:
         "model.heads": default_heads(width),
         "model.feed_forward": default_feed_forward(width, block),
         "model.embedding_width": width,
-        "model.init_std": width**-0.5,
+        "model.init_std": (2 * width) ** -0.5,
         "exam.length": values["data.length"],
     }
     derived = {name: value for name, value in automatic.items() if values[name] in (0, "auto")}

@@ -64,7 +64,7 @@ class ModelConfig:
     window: int = setting(5, "cbow: tokens read on each side", within="[1, 32768]")
     dropout: float = setting(0.1, "dropout on embeddings and block outputs", within="[0, 1)")
     attention_dropout: float = setting(0.1, "dropout on attention probabilities", within="[0, 1)")
-    init_std: float = setting(0.02, "scale of the initial weights; 0 is 1 / sqrt(width)", within="[0, 1]")
+    init_std: float = setting(0.02, "scale of the initial weights; 0 is 1 / sqrt(2 x width)", within="[0, 1]")
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ def plateau_notes(outcomes: Sequence[Outcome]) -> Iterator[str]:
         yield (
             f"{PLATEAU_MARK} On the word-frequency plateau: {named(stuck)}. A loss less than {PLATEAU_MARGIN:.0%} "
             "below that of word frequencies alone shows little use of context, and verdicts there say nothing about "
-            "trained models. Train for longer, or try model.block=modern, which leaves the plateau sooner."
+            "trained models. Train for longer, or try --config=modern:SIZE, which leaves it much sooner."
         )
     for outcome in outcomes:
         runs = [run for run in outcome.arm.finished if on_plateau(run.result["metrics"])]
