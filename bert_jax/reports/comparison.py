@@ -35,7 +35,9 @@ def on_plateau(scores: Mapping[str, float]) -> bool | None:
     name = metrics.token_loss(scores)
     if name is None or "unigram_loss" not in scores:
         return None
-    return scores[name] > (1 - PLATEAU_MARGIN) * scores["unigram_loss"]
+    # An arm trained on whole words can do badly at single pieces, and yet have learned much.
+    best = min(scores[paper] for paper in (name, f"{name}_words", f"{name}_spans") if paper in scores)
+    return best > (1 - PLATEAU_MARGIN) * scores["unigram_loss"]
 
 
 def by_seed(arm: Arm, name: str) -> dict[int, float]:

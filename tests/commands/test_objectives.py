@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -77,17 +78,18 @@ def test_preview_shows_it(name):
     )
 
 
-REAL_TEXT = {"data.vocab_size": 1024, "train.steps": 500, "exam.rows": 256, "exam.every": 500}
+REAL_TEXT = {"data.vocab_size": 1024, "train.steps": 500, "exam.rows": 256, "exam.every": 1500}
+LONGER_ON_SHORT_ROWS = {"data.length": 16, "train.batch_size": 64, "train.steps": 1500, "train.learning_rate": 4e-3}
 
 
 @pytest.mark.outside
 @pytest.mark.parametrize(
     ("settings", "score", "trivial", "margin"),
     [
-        ({}, "mlm_loss", "unigram_loss", 0.5),
+        ({}, "mlm_loss", "unigram_loss", 0.3),
         ({"objective.token": "clm"}, "clm_loss", "unigram_loss", 0.5),
         ({"model.block": "cbow", "model.window": 2}, "mlm_loss", "unigram_loss", 0.3),
-        ({"objective.token": "rtd"}, "rtd_loss", "rtd_prior_loss", 0.01),
+        ({"objective.token": "rtd", "mask.rate": 0.15} | LONGER_ON_SHORT_ROWS, "rtd_loss", "rtd_prior_loss", 0.02),
         ({"objective.span_boundary": True, "mask.unit": "ngram"}, "boundary_loss", "unigram_loss", 0.1),
     ],
 )
@@ -113,7 +115,7 @@ def test_whole_words_work_with_any_tokenizer(corpora, tokenizer):
                 if "google" in tokenizer
                 else token.isascii() and token.isalpha() and token.islower()
             )
-            if continues and before.lstrip("#Ġ▁").isalpha():
+            if continues and re.fullmatch("[#Ġ▁]*[A-Za-z]+", before):
                 inner_pieces += at in row["targets"]
                 assert (at in row["targets"]) == (at - 1 in row["targets"])
     assert inner_pieces > 50

@@ -194,3 +194,8 @@ def test_the_answer_says_when_arms_saw_unequal_text(tmp_path):
     for path in tmp_path.glob("arm1/*/result.json"):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"tokens": 4_400_000}))
     assert "unequal numbers of tokens" in report(tmp_path).answer
+
+
+def test_an_arm_that_has_learned_whole_words_is_not_on_the_plateau(tmp_path):
+    write_run(tmp_path, metrics={"mlm_loss": UNIGRAM + 1, "mlm_loss_words": 4.0, "unigram_loss": UNIGRAM})
+    assert report(tmp_path).arms[0]["on_plateau"] is False
