@@ -191,10 +191,14 @@ def test_too_little_room_is_known_before_training(tmp_path, monkeypatch):
 
 
 def test_a_save_that_fails_in_the_background_is_noticed_and_loses_nothing(finished, tmp_path, monkeypatch):
-    async def full_disk(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+    save = ocp.JsonCheckpointHandler._save_fn
 
-    after_step(monkeypatch, 6, lambda: monkeypatch.setattr(ocp.JsonCheckpointHandler, "_save_fn", full_disk))
+    async def full_at_step_6(handler, content, *rest):
+        if content["step"] == 6:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        await save(handler, content, *rest)
+
+    monkeypatch.setattr(ocp.JsonCheckpointHandler, "_save_fn", full_at_step_6)
     with pytest.raises(UserError, match="No space left on device. Earlier ones are intact"):
         pretrain(small_config(**SAVING | {"train__keep_checkpoints": 1}), tmp_path / "full")
     monkeypatch.undo()
