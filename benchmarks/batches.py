@@ -22,7 +22,7 @@ from bert_jax.text.prepare import prepare_store
 UNITS = FIELDS["mask.unit"].metadata["allowed"]
 
 
-def millions_a_second(build, count_tokens, steps=60):
+def millions_a_second(build, count_tokens, steps=300):
     speeds = []
     for step in range(steps):
         start = time.perf_counter()
