@@ -5,6 +5,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 DECLARATIONS = {f"bert_jax.{folder}": folder for folder in ("configs", "experiments", "launch")}
+JAPANESE = ["fugashi>=1.4,<2", "ipadic>=1,<2", "unidic-lite>=1.0.8,<2"]
 
 setup(
     name="bert_jax",
@@ -34,6 +35,7 @@ setup(
         "optax>=0.2.8,<0.3",
         "orbax-checkpoint>=0.12.4,<0.13",
         "pyarrow>=17",
+        "safetensors>=0.6,<1",
         "scipy>=1.13,<2",
         "sentencex>=1.0.32,<2",
         "tensorboard>=2.19,<3",
@@ -44,7 +46,8 @@ setup(
     extras_require={
         "cuda": ["jax[cuda13]"],
         "tpu": ["jax[tpu]"],
-        "test": ["pytest>=8", "markdown-it-py"],
+        "ja": JAPANESE,
+        "test": ["pytest>=8", "markdown-it-py", "scikit-learn", "seqeval", *JAPANESE],
         "lint": ["ruff", "mypy", "import-linter"],
         "peers": ["torch>=2.6", "transformers>=5,<6", "datasets>=4"],
     },

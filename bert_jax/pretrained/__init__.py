@@ -1,0 +1,1 @@
+"""A run or a published checkpoint as one `Model`, and the way back out."""

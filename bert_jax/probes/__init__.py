@@ -1,0 +1,1 @@
+"""What a model knows without fine-tuning."""

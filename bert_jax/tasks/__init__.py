@@ -1,0 +1,1 @@
+"""Fine-tuning on labelled data, and predicting with the result."""
