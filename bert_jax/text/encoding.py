@@ -2,21 +2,19 @@
 
 Most tokenizers never look across a space, and most of what lies between two spaces has been seen before. So each
 such chunk goes through the tokenizer once, and is looked up afterwards. The ids are exactly those of whole sentences.
+With MeCab, the chunks are its words.
 """
 
-import array
 import itertools
 import json
 import re
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-from tokenizers import Tokenizer
-
 from bert_jax.text.sentences import split_sentences
 from bert_jax.text.store import token_dtype
-from bert_jax.text.tokenizer import Vocabulary
+from bert_jax.text.tokens import run_tokenizer
+from bert_jax.text.vocabulary import Vocabulary
 
 CACHE_CHARACTERS = 3_000_000
 CHUNKS_AT_ONCE = 4096  # bounds the tokenizer's own memory
@@ -28,10 +26,11 @@ LOCAL_NORMALIZERS = ("BertNormalizer", "Lowercase", "StripAccents", "Precompiled
 class Encoder:
     def __init__(self, vocabulary: Vocabulary, language: str) -> None:
         definition = json.loads(vocabulary.definition)
-        self.tokenizer = _without_specials(definition, vocabulary)
+        self.tokenizer = vocabulary.plain_tokenizer
+        self.mecab = vocabulary.mecab
         self.byte_level = any(step["type"] == "ByteLevel" for step in _steps(definition["pre_tokenizer"]))
         self.by_chunk = _stops_at_spaces(definition)
-        self.language = language
+        self.language = vocabulary.language or language
         self.dtype = token_dtype(vocabulary.size)
         self.cache: dict[str, bytes] = {}
         self.cached_characters = 0
@@ -45,7 +44,9 @@ class Encoder:
     def _chunk(self, paragraph: str) -> Iterable[list[str]]:
         after_space = False
         for spaced in split_sentences(paragraph, self.language):
-            if sentence := spaced.strip():
+            if self.mecab:
+                yield self.mecab.words(spaced)
+            elif sentence := spaced.strip():
                 if not self.by_chunk:
                     chunks = [sentence]
                 elif sentence.isprintable() and "  " not in sentence:  # the same as below, only faster
@@ -71,35 +72,10 @@ class Encoder:
 
     def _tokenize(self, chunks: list[str]) -> list[bytes]:
         texts = [chunk[1:] if chunk.startswith(NO_SPACE) else " " + chunk for chunk in chunks]
-        ids, word_ids, ends = array.array("I"), array.array("I"), [0]
-        for encoding in self.tokenizer.encode_batch(texts, add_special_tokens=False):
-            ids.fromlist(encoding.ids)
-            word_ids.fromlist(encoding.word_ids)  # type: ignore[arg-type]  # only special tokens have None
-            ends.append(len(ids))
-        starts_word = np.ones(len(ids) + 1, bool)
-        starts_word[1:-1] = np.diff(word_ids) != 0
-        starts_word[ends] = True
-        packed = (np.asarray(ids) << 1 | starts_word[:-1]).astype(self.dtype).tobytes()
+        ids, _, starts_word, ends = run_tokenizer(self.tokenizer, texts, with_spans=False)
+        packed = (ids << 1 | starts_word).astype(self.dtype).tobytes()
         width = self.dtype.itemsize
-        return [packed[start * width : end * width] for start, end in itertools.pairwise(ends)]
-
-
-def _without_specials(definition: dict[str, Any], vocabulary: Vocabulary) -> Tokenizer:
-    """A tokenizer for which text that spells a special token is ordinary text."""
-    model, added = dict(definition["model"]), definition["added_tokens"]
-    if model["type"] != "BPE":  # these also find special tokens among their pieces, unless no text can spell them
-        hidden = {vocabulary.tokens[index]: f"\n{index}" for index in vocabulary.special_ids}
-        added = [token | {"content": hidden.get(token["content"], token["content"])} for token in added]
-        if model["type"] == "Unigram":
-            model["vocab"] = [[hidden.get(piece, piece), score] for piece, score in model["vocab"]]
-        else:
-            model["vocab"] = {hidden.get(piece, piece): index for piece, index in model["vocab"].items()}
-            model["unk_token"] = hidden.get(model["unk_token"], model["unk_token"])
-    added = [token | {"normalized": False} if token["special"] else token for token in added]
-    changes = {"model": model, "added_tokens": added, "post_processor": None}
-    tokenizer = Tokenizer.from_str(json.dumps(definition | changes))
-    tokenizer.encode_special_tokens = True
-    return tokenizer
+        return [packed[start * width : end * width] for start, end in itertools.pairwise(ends.tolist())]
 
 
 def _steps(component: dict[str, Any] | None) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from bert_jax.errors import UserError
-from bert_jax.text.tokenizer import BERT_SPECIALS, Vocabulary, bert_tokenizer, make_vocabulary
+from bert_jax.text.vocabulary import BERT_SPECIALS, Vocabulary, bert_tokenizer, make_vocabulary
 
 SAMPLE_CHARACTERS = 20_000_000  # pieces are learned from about this much text, which bounds time and memory
 COVERAGE = 0.9995  # the share of the text's characters that must have an entry
