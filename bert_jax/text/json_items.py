@@ -11,11 +11,30 @@ from bert_jax.errors import UserError
 from bert_jax.text import streams
 
 BETWEEN_ITEMS = re.compile(r"[\s,]*")
+MAX_WHOLE_CHARACTERS = 1_000_000_000  # SQuAD 2.0 has 42 million
 
 
 def read_items(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
     is_array = streams.first_line(path, encoding).startswith("[")
     return (_array_items if is_array else _line_items)(path, encoding)
+
+
+def read_nested(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
+    """Like `read_items`, but an object may have any length and any number of lines. It holds the file in memory."""
+    if streams.first_line(path, encoding).startswith("["):
+        yield from _array_items(path, encoding)
+        return
+    text = _take(streams.read_lines(path, encoding, in_parts=True), MAX_WHOLE_CHARACTERS + 1)
+    if len(text) > MAX_WHOLE_CHARACTERS:
+        raise UserError(f"{path} is over the limit of {MAX_WHOLE_CHARACTERS:,} characters. Save it as Parquet.")
+    decoder, at, end, line = json.JSONDecoder(strict=False), 0, 0, 1
+    while (start := BETWEEN_ITEMS.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line, at = line + text.count("\n", at, start), start
+        try:
+            item, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise _not_json(path, getattr(error, "lineno", line), error) from error
+        yield line, item
 
 
 def _not_json(path: epath.Path, line: int, reason: object) -> UserError:

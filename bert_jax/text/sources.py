@@ -127,7 +127,7 @@ def _builtin_part(name: str) -> Part:
 def _tfds_part(name: str, data: DataConfig) -> Part:
     builder, split = tfds.open_dataset(name)
     digest = split + "".join(_hash_files(tfds.split_files(builder, split)))
-    return Part(name, digest, lambda: ("TFDS", _texts(name, tfds.read_rows(builder, split, _text_column(data)))))
+    return Part(name, digest, lambda: ("TFDS", _texts(name, tfds.read_rows(builder, split, [_text_column(data)]))))
 
 
 def _text_column(data: DataConfig) -> tables.Column:

@@ -38,8 +38,8 @@ EVENTS = (
 )
 
 
-def generate_stories() -> Iterator[str]:
-    draw = random.Random(0).random  # the one method whose sequence Python promises to keep
+def generate_stories(seed: int = 0) -> Iterator[str]:
+    draw = random.Random(seed).random  # the one method whose sequence Python promises to keep
 
     def choose(options: Sequence[str]) -> str:
         return options[int(draw() * len(options))]

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import itertools
+import json
 import re
 import shutil
 import tempfile
@@ -18,6 +19,7 @@ from bert_jax.text import json_items, streams
 
 FORMATS = {".csv": "CSV", ".tsv": "TSV", ".jsonl": "JSON", ".ndjson": "JSON", ".json": "JSON", ".parquet": "Parquet"}
 HEADER_LINES = 20  # how far down a header may be
+HEADER_ITEMS = 1000  # how many JSON objects show which keys there are
 NO_DELIMITER = "\x1f"  # in a table of one column, commas are text
 QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
 
@@ -28,6 +30,7 @@ Row = tuple[int, list[Any]]  # the line that it starts on (in Parquet, its numbe
 class Column:
     names: tuple[str, ...]  # what it may be called, best first
     setting: str  # the field with which a user names it
+    optional: bool = False  # where it is absent, its values are None
 
     def find(self, header: Iterable[str]) -> str | None:
         """The header's own spelling of this column. Case and surrounding spaces count only to break a tie."""
@@ -37,53 +40,88 @@ class Column:
                 return name if name in matches else matches[0]
         return None
 
-    def require(self, header: Iterable[str], place: str) -> str:
+    def require(self, header: Iterable[str], place: str) -> str | None:
         cells = list(header)
-        if (found := self.find(cells)) is not None:
+        if (found := self.find(cells)) is not None or self.optional:
             return found
         offer = suggest(self.names[0], [cell[:40] for cell in cells[:20]]) if cells else ""
         raise UserError(f"{place}: no column is called {self.names[0]!r}. Name one with {self.setting}. {offer}")
 
 
-def read_table(path: epath.Path, columns: Sequence[Column], encoding: str = "utf-8", kind: str = "") -> Iterator[Row]:
+@dataclass(frozen=True)
+class Quirks:
+    """How a published CSV or TSV file departs from a clean table."""
+
+    header: tuple[str, ...] = ()  # the names of its columns, if it has no header and is this wide
+    broken_rows: bool = False  # a row with too few or too many cells is given as empty, not refused
+
+
+CLEAN = Quirks()
+
+
+def read_table(
+    path: epath.Path, columns: Sequence[Column], encoding: str = "utf-8", kind: str = "", quirks: Quirks = CLEAN
+) -> Iterator[Row]:
     """The values of `columns` in each row. `kind` is one of FORMATS' values; the file's name gives it by default."""
     kind = kind or FORMATS[streams.format_suffix(path)]
     if kind == "Parquet":
         return _parquet_rows(path, columns)
     if kind == "JSON":
-        return _json_rows(path, columns, encoding)
-    return _delimited_rows(path, columns, encoding)
+        return object_rows(path, json_items.read_items(path, encoding), columns)
+    return _delimited_rows(path, columns, encoding, quirks)
 
 
-def _delimited_rows(path: epath.Path, columns: Sequence[Column], encoding: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_CHARACTERS))
-    if not streams.first_line(path, encoding):
+def read_header(
+    path: epath.Path, columns: Sequence[Column], encoding: str, kind: str, quirks: Quirks = CLEAN
+) -> list[str]:
+    """The names of all the columns. `columns` tell a header from a title above it."""
+    if kind == "Parquet":
+        with _open_parquet(path) as table:
+            return table.schema_arrow.names
+    if kind == "JSON":
+        items = itertools.islice(json_items.read_items(path, encoding), HEADER_ITEMS)
+        return list({key: None for _, item in items if isinstance(item, dict) for key in item})
+    return _find_header(path, columns, encoding, quirks)[2]
+
+
+def _delimited_rows(path: epath.Path, columns: Sequence[Column], encoding: str, quirks: Quirks) -> Iterator[Row]:
+    start, delimiter, header = _find_header(path, columns, encoding, quirks)
+    if not header:
         return
-    top = list(itertools.islice(streams.read_lines(path, encoding), HEADER_LINES))
-    start, delimiter, header = _find_header(path, top, columns)
-    wanted = [header.index(column.require(header, str(path))) for column in columns]
-    if repeated := [header[index] for index in wanted if header.count(header[index]) > 1]:
+    if any(line.strip(",;| \t\n") for line in itertools.islice(streams.read_lines(path, encoding), max(start - 1, 0))):
+        say(f"{path}: the header is on line {start}, and the lines above it are left out as a title.")
+    names = [column.require(header, str(path)) for column in columns]
+    if repeated := [name for name in names if name is not None and header.count(name) > 1]:
         raise UserError(f"{path}, line {start}: two columns are called {repeated[0]!r}. Rename one.")
+    wanted = [None if name is None else header.index(name) for name in names]
     tabs = delimiter == "\t" or (delimiter == NO_DELIMITER and streams.format_suffix(path) == ".tsv")
-    quoted = not tabs or _tsv_is_quoted(path, encoding, start, len(header))
+    quoted = not tabs or _tsv_is_quoted(path, encoding, start, len(header), quirks)
     for line, cells in _split_cells(path, encoding, start, delimiter, quoted):
-        if not any(map(str.strip, cells)):
+        fits = _fits(cells, len(header))
+        if not any(map(str.strip, cells)) or (quirks.broken_rows and not fits):
             yield line, [None] * len(wanted)
-        elif not _fits(cells, len(header)):
+        elif not fits:
             raise UserError(
                 f"{path}, line {line}: this row has {len(cells)} cells, and the header has {len(header)}. "
                 f"Give it every cell, with double quotes around any that holds {delimiter!r} or a line break."
             )
         elif len(header) == 1 or cells != header:  # tables that were joined end to end repeat their header
-            yield line, [cells[index] for index in wanted]
+            yield line, [None if index is None else cells[index] for index in wanted]
 
 
 def _fits(cells: list[str], width: int) -> bool:
     return len(cells) == width or (len(cells) > width and not any(map(str.strip, cells[width:])))
 
 
-def _find_header(path: epath.Path, top: list[str], columns: Sequence[Column]) -> tuple[int, str, list[str]]:
+def _find_header(
+    path: epath.Path, columns: Sequence[Column], encoding: str, quirks: Quirks
+) -> tuple[int, str, list[str]]:
     """The line, delimiter and cells of the row that names the columns. Only a title may stand above it."""
+    csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_CHARACTERS))
+    if not streams.first_line(path, encoding):
+        return 0, NO_DELIMITER, []
+    top = list(itertools.islice(streams.read_lines(path, encoding), HEADER_LINES))
+    columns = [column for column in columns if not column.optional]
     marks = "\t,;|" if streams.format_suffix(path) == ".tsv" else ",;\t|"
     readings = [
         (number, mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True), []))
@@ -93,13 +131,13 @@ def _find_header(path: epath.Path, top: list[str], columns: Sequence[Column]) ->
     readings.sort(key=lambda reading: (-min(_filled(reading[2]), 2), reading[0], -len(reading[2])))
     named = (reading for reading in readings if all(column.find(reading[2]) is not None for column in columns))
     number, delimiter, cells = next(named, readings[0])
+    if len(cells) == len(quirks.header) and any(column.find(cells) is None for column in columns):
+        return 0, delimiter, list(quirks.header)
     for column in columns:
         column.require(cells, f"{path}, line {number} (read as the header)")
     widest_title = max(map(_filled, csv.reader(top[: number - 1], delimiter=delimiter)), default=0)
     if widest_title >= max(_filled(cells), 2):
         raise UserError(f"{path}, line {number}: the rows above this header look like data. Remove them.")
-    if widest_title:
-        say(f"{path}: the header is on line {number}, and the lines above it are left out as a title.")
     while not cells[-1].strip():
         cells = cells[:-1]
     return number, delimiter if delimiter in top[number - 1] else NO_DELIMITER, cells
@@ -126,11 +164,11 @@ def _split_cells(path: epath.Path, encoding: str, header_line: int, delimiter: s
         ) from error
 
 
-def _tsv_is_quoted(path: epath.Path, encoding: str, header_line: int, width: int) -> bool:
+def _tsv_is_quoted(path: epath.Path, encoding: str, header_line: int, width: int, quirks: Quirks) -> bool:
     """Spreadsheets quote cells, while in research data sets a quote is text. The wrong guess merges rows."""
     bare_quote = unclosed = 0
     for line, cells in _split_cells(path, encoding, header_line, "\t", quoted=False):
-        if not _fits(cells, width) and _filled(cells):
+        if not _fits(cells, width) and _filled(cells) and not quirks.broken_rows:
             return True
         for cell in cells:
             if '"' in cell and not QUOTED_CELL.fullmatch(cell):
@@ -149,20 +187,42 @@ def _tsv_is_quoted(path: epath.Path, encoding: str, header_line: int, width: int
     return not bare_quote
 
 
-def _json_rows(path: epath.Path, columns: Sequence[Column], encoding: str) -> Iterator[Row]:
-    keys: list[str] = []
-    for line, item in json_items.read_items(path, encoding):
-        if isinstance(item, str) and len(columns) == 1:
-            yield line, [item]
+def object_rows(path: epath.Path, items: Iterable[tuple[int, Any]], columns: Sequence[Column]) -> Iterator[Row]:
+    """Rows from JSON objects. Where only one column is required, a bare string is a row too."""
+    keys: list[str | None] = []
+    seen = None
+    for line, item in items:
+        if isinstance(item, str) and sum(not column.optional for column in columns) == 1:
+            yield line, [None if column.optional else item for column in columns]
             continue
         if not isinstance(item, dict):
             raise UserError(f'{path}, line {line}: this is not a JSON object. Write each row as {{"name": value}}.')
-        if not keys or any(key not in item for key in keys):
-            keys = [column.require(item, f"{path}, line {line}") for column in columns]
-        yield line, [item[key] for key in keys]
+        if not keys or (item.keys() != seen and any(key not in item for key in keys)):
+            keys, seen = [column.require(item, f"{path}, line {line}") for column in columns], item.keys()
+        yield line, [item.get(key) for key in keys]
+
+
+def parquet_classes(path: epath.Path, column: Column) -> list[str]:
+    """The names that Hugging Face's `datasets` stores for a column of class numbers, or of lists of them."""
+    with _open_parquet(path) as table:
+        stored = (table.schema_arrow.metadata or {}).get(b"huggingface", "{}")
+    features = json.loads(stored).get("info", {}).get("features", {})
+    feature = features.get(column.find(features), {})
+    feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+    return feature.get("names", [])
 
 
 def _parquet_rows(path: epath.Path, columns: Sequence[Column]) -> Iterator[Row]:
+    with _open_parquet(path) as table:
+        names = [column.require(table.schema_arrow.names, str(path)) for column in columns]
+        batches = table.iter_batches(256, columns=list(set(names) - {None}), use_threads=False)
+        rows = (row for batch in batches for row in batch.to_pylist())
+        for number, row in enumerate(rows, 1):
+            yield number, [row.get(name) for name in names]
+
+
+@contextlib.contextmanager
+def _open_parquet(path: epath.Path) -> Iterator[Any]:
     import pyarrow
     import pyarrow.parquet
 
@@ -173,11 +233,6 @@ def _parquet_rows(path: epath.Path, columns: Sequence[Column]) -> Iterator[Row]:
             shutil.copyfileobj(file, unpacked)
             file = unpacked
         try:
-            table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-            names = [column.require(table.schema_arrow.names, str(path)) for column in columns]
-            batches = table.iter_batches(256, columns=names, use_threads=False)
-            rows = (row for batch in batches for row in batch.to_pylist())
-            for number, row in enumerate(rows, 1):
-                yield number, [row[name] for name in names]
+            yield pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         except (pyarrow.ArrowException, UnicodeError) as error:
             raise UserError(f"{path} is not a whole Parquet file ({error}). Fetch or make it again.") from error

@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from bert_jax.text import streams
 from bert_jax.text.tables import Column, Row
 
 
-def open_dataset(source: str) -> tuple[Any, str]:
+def open_dataset(source: str, setting: str = "data.source") -> tuple[Any, str]:
     """The prepared builder and the split of `tfds:NAME`, `tfds:NAME@SPLIT` or `tfds:FOLDER`."""
     name, _, split = source.removeprefix("tfds:").partition("@")
     library = _import_tfds()
@@ -34,7 +34,7 @@ def open_dataset(source: str) -> tuple[Any, str]:
     except Exception as error:  # a builder runs its own code, which can fail in any way
         reason = str(error).strip().partition("\n")[0][:300]
         raise UserError(
-            f"data.source: {source} cannot be opened ({reason}). Check the name and the split; if they are right, "
+            f"{setting}: {source} cannot be opened ({reason}). Check the name and the split; if they are right, "
             "prepare it with `tfds build --file_format=array_record`, and set TFDS_DATA_DIR to where it lies."
         ) from error
     return builder, split
@@ -55,18 +55,30 @@ def split_files(builder: Any, split: str) -> list[epath.Path]:
     return [to_path(shard.filename) for shard in builder.info.splits[split].file_instructions]
 
 
-def read_rows(builder: Any, split: str, column: Column) -> Iterator[Row]:
+def class_names(builder: Any, column: Column) -> list[str]:
+    """The names of a column of class numbers, or of lists of them."""
+    name = column.find(builder.info.features.keys())
+    return list(getattr(builder.info.features[name], "names", [])) if name else []
+
+
+def read_rows(builder: Any, split: str, columns: Sequence[Column]) -> Iterator[Row]:
     features, place = builder.info.features, f"tfds:{builder.info.full_name}"
-    name = column.require(features.keys(), place)
+    names = [column.require(features.keys(), place) for column in columns]
     file_format = builder.info.file_format.value if builder.info.file_format else "tfrecord"
     if file_format == "array_record":
         examples = builder.as_data_source(split=split)
     elif file_format == "tfrecord":
         examples = map(features.deserialize_example_np, _tfrecord_payloads(builder, split))
     else:  # TFDS loses examples when it writes Parquet, and ignores slices when it reads it
-        raise UserError(f"data.source: {place} is stored as {file_format}. Build it with --file_format=array_record.")
+        raise UserError(f"{place} is stored as {file_format}. Build it with --file_format=array_record.")
     for number, example in enumerate(examples, 1):
-        yield number, [np.asarray(example[name], dtype=object).tolist()]
+        yield number, [_to_python(example.get(name)) for name in names]
+
+
+def _to_python(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _to_python(inner) for key, inner in value.items()}
+    return np.asarray(value).astype(object).tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _tfrecord_payloads(builder: Any, split: str) -> Iterator[bytes]:

@@ -1,0 +1,1 @@
+"""Labelled files as examples: readers, presets and splits. Nothing here needs JAX."""

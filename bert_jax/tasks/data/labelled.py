@@ -1,0 +1,149 @@
+"""Tables of texts, or pairs of texts, with a class or a score."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from bert_jax.errors import UserError
+from bert_jax.tasks.data.examples import Labelled
+from bert_jax.tasks.data.source import Source
+from bert_jax.text.sources import TEXT_COLUMNS
+from bert_jax.text.tables import Column
+
+TEXTS = (*TEXT_COLUMNS, "tweet", "message", "comment", "comment_text", "utterance", "question")
+PAIRS = (
+    *(
+        (stem + one, stem + two)
+        for stem in ("sentence", "text", "question")
+        for one, two in ("12", ("_1", "_2"), (" 1", " 2"), ("_a", "_b"))
+    ),
+    ("premise", "hypothesis"),
+    ("#1 String", "#2 String"),
+    ("question", "sentence"),
+    ("question", "passage"),
+    ("query", "passage"),
+    ("text", "text_pair"),
+    ("text", "pair"),
+)
+CLASSES = (
+    "label",
+    "gold_label",
+    "labels",
+    "class",
+    "category",
+    "target",
+    "sentiment",
+    "is_duplicate",
+    "quality",
+    "intent",
+    "topic",
+)
+SCORES = ("score", "label", "labels", "target", "similarity", "similarity_score", "relatedness_score", "rating")
+NO_SCORE = ("", "-", "na", "n/a", "#n/a", "null", "none")
+WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9]\d*)(?:\.0*)?")
+MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def read_labelled(source: Source, kind: str) -> Iterator[tuple[int, Labelled | None]]:
+    if source.role == "new" and not source.format:
+        return _read_lines(source)
+    return _read_table(source, kind)
+
+
+def _read_lines(source: Source) -> Iterator[tuple[int, Labelled | None]]:
+    """One text a line. A model of pairs takes two with a tab between them."""
+    for line, text in source.lines():
+        pair = None
+        if source.preset.pairs or source.files.pair_column:
+            text, _, pair = (part.strip() for part in text.partition("\t"))
+        yield line, Labelled(text.strip(), pair, None) if text.strip() and pair != "" else None
+
+
+def _read_table(source: Source, kind: str) -> Iterator[tuple[int, Labelled | None]]:
+    label = source.column("label_column", CLASSES if kind == "classify" else SCORES, optional=True)
+    any_text = source.column("text_column", (*TEXTS, *(first for first, _ in PAIRS)))
+    header = source.header([any_text])
+    texts = _text_columns(source, header, any_text)
+    if header and source.role == "train":
+        replace(label, optional=False).require(header, source.name)
+    if (name := label.find(header)) is not None and name in [column.find(header) for column in texts]:
+        raise UserError(f"{source.name}: {name!r} is both a text and the label. Name another with --label_column.")
+    rows = list(source.rows([*texts, label]))
+    cells = [(line, row[-1]) for line, row in rows]
+    try:
+        labels = _classes(source, cells, label, header) if kind == "classify" else _scores(source, cells)
+    except UserError:
+        if source.role != "new":
+            raise
+        labels = [None] * len(rows)
+    for (line, row), value in zip(rows, labels, strict=True):
+        text = source.text(row[0], line).strip()
+        pair = source.text(row[1], line).strip() if len(texts) == 2 else None
+        if text and pair != "":
+            yield line, Labelled(text, pair, value)
+        else:
+            source.leave_out(line, "an empty or missing text")
+            yield line, None
+
+
+def _text_columns(source: Source, header: list[str], any_text: Column) -> list[Column]:
+    """One column or two. Whoever names only the text, in files of their own, means it to stand alone."""
+    files = source.files
+
+    def has(name: str) -> bool:
+        return bool(name) and Column((name,), "").find(header) is not None
+
+    text_named, pair_named = (
+        name if source.role != "new" or has(name) else "" for name in (files.text_column, files.pair_column)
+    )
+    needs_pair = source.preset.pairs or bool(files.pair_column)
+    first, second = next(((one, two) for one, two in PAIRS if has(one) and has(two)), ("", ""))
+    if files.text_column and not needs_pair:
+        second = ""
+    text = Column((text_named or first,), "--text_column") if text_named or first else any_text
+    if not (second or needs_pair):
+        return [text]
+    pair = Column((pair_named or second or files.pair_column or "sentence2",), "--pair_column")
+    if (name := text.find(header)) is not None and name == pair.find(header):
+        raise UserError(f"{source.name}: {name!r} is both texts of the pair. Give --text_column and --pair_column.")
+    return [text, pair]
+
+
+def _classes(source: Source, cells: list[tuple[int, Any]], column: Column, header: list[str]) -> list[Any]:
+    """A class is a string, so that 1, 1.0 and "1" are the same."""
+    numbered = {str(number): name for number, name in enumerate(source.classes(column))}
+    known: dict[str, str | None] = {
+        "": None,
+        "nan": None,
+        "NaN": None,
+        **({**numbered, "-1": None} if numbered else {}),
+    }
+    if column.find(header) == "gold_label":
+        known["-"] = None  # in SNLI's layout, the annotators did not agree
+    texts = [source.text(value, line) for line, value in cells]
+    plain = {text: _plain_class(text.strip()) for text in set(texts)}
+    return [known.get(plain[text], plain[text]) for text in texts]
+
+
+def _plain_class(text: str) -> str:
+    return number.expand(r"\1\2") if (number := WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def _scores(source: Source, cells: list[tuple[int, Any]]) -> list[Any]:
+    """A comma is a decimal mark, once some value shows that the column does not use it for thousands."""
+    texts = [(line, source.text(value, line).strip().replace("\u2212", "-")) for line, value in cells]
+    marks = {mark for _, text in texts if not MAY_BE_THOUSANDS.fullmatch(text) for mark in ".," if mark in text}
+    has_commas = any("," in text for _, text in texts)
+    scores = []
+    for line, text in texts:
+        if has_commas and MAY_BE_THOUSANDS.fullmatch(text) and marks != {text[-4]}:
+            raise source.error(line, f"{text!r} may be a fraction or thousands. Write numbers like 1234.5.")
+        try:
+            score = math.nan if text.casefold() in NO_SCORE else float(text.replace(",", "."))
+        except ValueError as error:
+            remedy = "Write it like 1234.5, name another column with --label_column, or use --task=classify."
+            raise source.error(line, f"{text!r:.40} is not a score. {remedy}") from error
+        scores.append(score if math.isfinite(score) else None)
+    return scores
