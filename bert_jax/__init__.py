@@ -6,11 +6,19 @@ from typing import Any
 # Imported on first use, so that `--help`, `prepare` and `report` never wait for JAX.
 _HOMES = {
     "Experiment": "bert_jax.sweeps.experiment",
+    "Task": "bert_jax.tasks.task",
     "UserError": "bert_jax.errors",
+    "config_from": "bert_jax.pretraining.start",
+    "export": "bert_jax.pretrained.export",
+    "fill_mask": "bert_jax.pretrained.fill_mask",
+    "finetune": "bert_jax.tasks.finetune",
+    "load_model": "bert_jax.pretrained.load",
     "load_config": "bert_jax.config.presets",
+    "predict": "bert_jax.tasks.predict",
     "prepare": "bert_jax.pretraining.inputs",
     "pretrain": "bert_jax.pretraining.job",
     "preview": "bert_jax.pretraining.inputs",
+    "probe": "bert_jax.probes.run",
     "report": "bert_jax.reports.build",
     "sweep": "bert_jax.sweeps.run",
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from typing import Any
 
 from etils import epath
@@ -40,6 +41,12 @@ def write_whole(path: epath.Path, content: str | bytes) -> None:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error  # a failed write names no file
     finally:
         draft.unlink(missing_ok=True)
+
+
+def inert(cell: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. A number is no formula."""
+    is_formula = isinstance(cell, str) and re.match(r"\s*[-=+@]", cell) and not re.fullmatch(r"[-+][\d.]+", cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def write_record(path: epath.Path, record: dict[str, Any], version: int = 1) -> None:

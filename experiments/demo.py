@@ -5,7 +5,7 @@ from bert_jax import Experiment
 EXPERIMENT = Experiment(
     question="Does the sentence task matter: NSP, SOP or none?",
     config="toy",
-    settings={"data.source": "builtin:stories"},
+    settings={"data.source": "builtin:stories", "mask.rate": 0.15, "train.steps": 1500},
     arms={
         "nsp": {"objective.sentence": "nsp"},
         "sop": {"objective.sentence": "sop"},

@@ -22,6 +22,7 @@ FIRST_ID = 8
 # One shape for most tests that train, so that they share a compiled step.
 SMALL = {
     "data.source": "builtin:stories",
+    "mask.rate": 0.15,
     "model.layers": 1,
     "model.width": 32,
     "model.dropout": 0.1,
@@ -46,7 +47,10 @@ def flags(**settings):
 
 
 def resolved(preset="toy", **settings):
-    return resolve(load_config(preset, {"data.source": "in memory", "train.precision": "float32"} | dotted(settings)))
+    config = load_config(preset, {"data.source": "in memory", "train.precision": "float32"})
+    if config.mask.rate == 0.2:  # the toy size's
+        config.mask.rate = 0.15
+    return resolve(load_config(config, dotted(settings)))
 
 
 def numbered_store(documents, longest_word=1, vocab_size=None):

@@ -17,7 +17,7 @@ import dataclasses
 import numpy as np
 
 from bert_jax.batches.formats import make_format
-from bert_jax.batches.hashing import below, bits, fold, permute, seed_key, uniform
+from bert_jax.batches.hashing import below, bits, dropout_keys, fold, permute, seed_key, uniform
 from bert_jax.batches.masks import choose_targets, corrupt, run_edges
 from bert_jax.batches.rows import Rows, lay_out
 from bert_jax.config.schema import Config
@@ -47,9 +47,7 @@ class Batcher:
         train, mask = self.config.train, self.config.mask
         places_B = step * train.batch_size + np.arange(train.batch_size)
         rate = np.interp(step, [0, max(train.steps - 1, 1)], [mask.rate, mask.final_rate or mask.rate])
-        # Keyed by the row, dropout does not depend on how a batch is split among devices or micro-batches.
-        dropout_keys = fold(seed_key(self.config.seed), "dropout", places_B).view(np.uint32).reshape(-1, 2)
-        return self.batch_at(places_B, float(rate)) | {"dropout_keys": dropout_keys}
+        return self.batch_at(places_B, float(rate)) | {"dropout_keys": dropout_keys(self.config.seed, places_B)}
 
     def batch_at(self, places_B: np.ndarray, rate: float) -> Batch:
         """The rows at these places in the endless run of shuffled epochs."""

@@ -36,6 +36,11 @@ def fold(keys: np.ndarray, purpose: str, counters: np.ndarray | None = None) -> 
     return keys if counters is None else _scramble(keys + counters.astype(np.uint64) * 0x9E3779B97F4A7C15)
 
 
+def dropout_keys(seed: int, places_B: np.ndarray) -> np.ndarray:
+    """Keyed by the row, dropout does not depend on how a batch is split among devices or micro-batches."""
+    return fold(seed_key(seed), "dropout", places_B).view(np.uint32).reshape(-1, 2)
+
+
 def uniform(keys: np.ndarray, purpose: str) -> np.ndarray:
     """One number in [0, 1) for each key."""
     return (fold(keys, purpose) >> 11).view(np.int64) * 2.0**-53

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bert_jax.batches.formats import Pieces
-from bert_jax.text.tokenizer import Vocabulary
+from bert_jax.text.vocabulary import Vocabulary
 
 
 class Rows(NamedTuple):

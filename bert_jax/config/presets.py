@@ -47,6 +47,8 @@ def override(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
         raise UserError("train.steps and train.epochs are both set. Give only one.")
     if values.get("train.steps"):
         values["train.epochs"] = 0.0
+    if values.get("train.epochs"):
+        values["train.steps"] = 0
     changed = ConfigDict(config.to_dict()).lock()
     changed.update_from_flattened_dict(values)
     was_moot = moot_settings(config)
@@ -62,6 +64,16 @@ def shipped(folder: str) -> dict[str, Path]:
     package = Path(__file__).parents[1]
     home = package if (package / folder).is_dir() else package.parent
     return {file.stem: file for file in sorted((home / folder).glob("*.py"))}
+
+
+def is_shipped(config: Source) -> bool:
+    return isinstance(config, str) and all(part in shipped("configs") for part in config.split(":"))
+
+
+def size_for(width: int) -> str:
+    """The preset whose way of training suits a model of this width."""
+    sizes = {"toy": 64, "tiny": 128, "mini": 256, "small": 512, "base": 768}
+    return next((size for size, widest in sizes.items() if width <= widest), "large")
 
 
 def declaration(folder: str, name: str, member: str) -> Any:

@@ -1,12 +1,13 @@
 """Checks a config and fills in what is derived, after every override, so that nothing derived goes stale."""
 
+import dataclasses
 import math
 import os
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from bert_jax.config.schema import FIELDS, PAIR_FORMATS, SECTIONS, Config, flatten
+from bert_jax.config.schema import FIELDS, PAIR_FORMATS, Config, flatten, frozen, nest
 from bert_jax.errors import UserError, suggest
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
@@ -74,8 +75,9 @@ def moot_settings(config: ConfigDict) -> dict[str, tuple[Any, str]]:
         (["objective.generator_size", "objective.rtd_weight"], "objective.token", config.objective.token != "rtd"),
         ([*masking, "objective.sentence"], "objective.token", config.objective.token == "clm"),
         (["model.window"], "model.block", config.model.block != "cbow"),
-        (["model.positions"], "model.block", config.model.block != "bert"),
+        (["model.positions", "model.segments", "model.activation"], "model.block", config.model.block != "bert"),
         (["model.share_layers", "objective.sentence"], "model.block", config.model.block == "cbow"),
+        (["train.layer_decay"], "model.share_layers", config.model.share_layers),
         (["train.decay"], "train.schedule", config.train.schedule != "wsd"),
     ]
     return {
@@ -92,12 +94,7 @@ def resolve(config: ConfigDict) -> Config:
     for name, (neutral, cause) in moot_settings(config).items():
         if values[name] != neutral:
             raise UserError(f"{name}={values[name]} means nothing with {cause}. Change that, or set {name}={neutral}.")
-    values |= _derived(values)
-    sections = {
-        section: kind(**{name.split(".")[1]: value for name, value in values.items() if name.startswith(f"{section}.")})
-        for section, kind in SECTIONS.items()
-    }
-    resolved = Config(seed=values["seed"], **sections)
+    resolved = frozen(nest(values | _derived(values)))
     _refuse_conflicts(resolved)
     return resolved
 
@@ -111,6 +108,7 @@ def _derived(values: dict[str, Any]) -> dict[str, Any]:
         "model.feed_forward": default_feed_forward(width, block),
         "model.embedding_width": width,
         "model.init_std": (2 * width) ** -0.5,
+        "model.norm_epsilon": 1e-5 if block == "modern" else 1e-12,
         "exam.length": values["data.length"],
     }
     derived = {name: value for name, value in automatic.items() if values[name] in (0, "auto")}
@@ -119,6 +117,13 @@ def _derived(values: dict[str, Any]) -> dict[str, Any]:
     if block == "cbow":  # it has no blocks, whatever size they were given
         derived |= {"model.layers": 0, "model.heads": 0, "model.feed_forward": 0, "model.attention_dropout": 0.0}
     return derived
+
+
+def with_steps(config: Config, steps_per_epoch: float) -> Config:
+    """Turns epochs into steps. Where a config file sets both, training ends at whichever comes first."""
+    train = config.train
+    steps = min(filter(None, (train.steps, math.ceil(train.epochs * steps_per_epoch))))
+    return dataclasses.replace(config, train=dataclasses.replace(train, steps=steps))
 
 
 def default_heads(width: int) -> int:

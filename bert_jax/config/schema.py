@@ -1,6 +1,7 @@
 """Every setting, with its type, default, range and help. Flags, `--help` and validation all come from here."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +62,9 @@ class ModelConfig:
     embedding_width: int = setting(0, "size of factorised embeddings; 0 is width", within="[0, 65536]")
     share_layers: bool = setting(False, "use one block's weights at every depth")
     positions: int = setting(512, "size of the position table", within="[8, 32768]")
+    segments: int = setting(2, "size of the segment table; RoBERTa has 1", within="[1, 16]")
+    activation: str = setting("gelu", "exact GELU, or the tanh form that ALBERT has", "gelu", "gelu_tanh")
+    norm_epsilon: float = setting(0.0, "of layer norm; 0 is 1e-12, or 1e-5 for modern", within="[0, 1)")
     window: int = setting(5, "cbow: tokens read on each side", within="[1, 32768]")
     dropout: float = setting(0.1, "dropout on embeddings and block outputs", within="[0, 1)")
     attention_dropout: float = setting(0.1, "dropout on attention probabilities", within="[0, 1)")
@@ -69,8 +73,9 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class TrainConfig:
+    start_from: str = setting("", "the run or published model to go on from; --model sets it, with the architecture")
     steps: int = setting(1_000_000, "optimiser updates", within="[0, 1e8]")
-    epochs: float = setting(0.0, "corpus sizes to train on; above 0, it replaces train.steps", within="[0, 1e6]")
+    epochs: float = setting(0.0, "passes over the data, instead of train.steps", within="[0, 1e6]")
     batch_size: int = setting(256, "rows in an update, over all devices and micro-batches", within="[1, 1048576]")
     micro_batches: int = setting(1, "parts that a batch is split into, to save memory", within="[1, 65536]")
     optimizer: str = setting("adamw", "bert_adam has no bias correction", "adamw", "bert_adam", "lamb", "muon")
@@ -78,6 +83,7 @@ class TrainConfig:
     schedule: str = setting("linear", "decay after warm-up; wsd stays level, then falls", "linear", "cosine", "wsd")
     warmup: float = setting(0.1, "share of the steps spent warming up", within="[0, 1)")
     decay: float = setting(0.2, "wsd: share of the steps spent falling", within="(0, 1]")
+    layer_decay: float = setting(1.0, "each layer's learning rate as a share of the next one's", within="(0, 1]")
     weight_decay: float = setting(0.01, "decoupled decay of matrices and embeddings", within="[0, 10]")
     beta2: float = setting(0.999, "decay of Adam's second moment", within="(0, 1)")
     clip_norm: float = setting(1.0, "largest global gradient norm; 0 does not clip", within="[0, 1e6]")
@@ -125,12 +131,37 @@ INCIDENTAL = (
 )
 
 
+# What weights depend on. The other fields of the model concern only training.
+ARCHITECTURE = tuple(
+    name for name in FIELDS if name.startswith("model.") and not name.endswith(("dropout", "init_std"))
+)
+# Those that fine-tuning takes. Its model and its data are given otherwise.
+TASK_SETTINGS = (
+    *("seed", "data.length", "data.encoding", "model.dropout", "model.attention_dropout"),
+    *(name for name in FIELDS if name.startswith("train.") and not name.endswith(("start_from", "keep_checkpoints"))),
+)
+
+
 def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"mask": {"rate": 0.15}} becomes {"mask.rate": 0.15}."""
     flat: dict[str, Any] = {}
     for name, value in nested.items():
         flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
     return flat
+
+
+def nest(flat: dict[str, Any], separator: str = ".") -> dict[str, Any]:
+    """Undoes `flatten`."""
+    nested: dict[str, Any] = {}
+    for path, value in flat.items():
+        *parents, name = path.split(separator)
+        functools.reduce(lambda level, key: level.setdefault(key, {}), parents, nested)[name] = value
+    return nested
+
+
+def frozen(nested: dict[str, Any]) -> Config:
+    """Undoes `dataclasses.asdict`. A setting that is absent has its default."""
+    return Config(nested["seed"], **{name: kind(**nested.get(name, {})) for name, kind in SECTIONS.items()})
 
 
 def differences(first: dict[str, Any], second: dict[str, Any]) -> dict[str, tuple[Any, Any]]:

@@ -33,14 +33,14 @@ class Embeddings(nn.Module):
         self.tokens = self.param("tokens", init, (padded(self.vocab_size), width))
         if self.config.block == "bert":
             self.positions = self.param("positions", init, (self.config.positions, width))
-            self.segments = self.param("segments", init, (2, width))
+            self.segments = self.param("segments", init, (self.config.segments, width))
         self.norm = Norm(self.config)
 
     def __call__(self, batch: Batch, keys: Keys) -> jax.Array:
         x_BxTxE = self.tokens[batch["ids"]]
         if self.config.block == "bert":
             x_BxTxE += self.positions[batch["positions"]]
-            x_BxTxE += jnp.where(batch["segments"][..., None], self.segments[1], self.segments[0])
+            x_BxTxE += jnp.where(batch["segments"][..., None], self.segments[:2][-1], self.segments[0])
         return dropout(self.norm(x_BxTxE), keys, self.config.dropout).astype(self.dtype)
 
 
@@ -57,25 +57,31 @@ class Encoder(nn.Module):
     config: ModelConfig
     causal: bool = False
 
-    @nn.compact
     def __call__(self, x_BxTxE: jax.Array, batch: Batch, keys: Keys, read_BxR: jax.Array | None = None) -> jax.Array:
         """The last layer's vectors at the positions `read`, or at all. The last block computes no others."""
+        return self.layers(x_BxTxE, batch, keys, read_BxR)[-1]
+
+    @nn.compact
+    def layers(self, x_BxTxE: jax.Array, batch: Batch, keys: Keys, read_BxR: jax.Array | None) -> list[jax.Array]:
+        """The same for the embeddings and for every block. The compiler drops whatever is not used."""
         config = self.config
         x_BxTxD = x_BxTxE
         if config.embedding_width != config.width:
             x_BxTxD = Dense(config, config.width, name="projection")(x_BxTxE)
         sees_BxTxT = batch["texts"][:, :, None] == batch["texts"][:, None, :]
         if config.block == "cbow":
-            return _window_mean(x_BxTxD, sees_BxTxT, config.window, read_BxR)
+            return [pick(x_BxTxD, read_BxR), _window_mean(x_BxTxD, sees_BxTxT, config.window, read_BxR)]
         if self.causal:
             sees_BxTxT = jnp.tril(sees_BxTxT)
 
         blocks = [Block(config, name=f"block_{depth}") for depth in range(1 if config.share_layers else config.layers)]
+        earlier = []
         for depth in range(config.layers):
+            earlier.append(pick(x_BxTxD, read_BxR))
             is_last = depth == config.layers - 1
             context = Context(sees_BxTxT, batch["positions"], read_BxR if is_last else None, fold(keys, depth))
             x_BxTxD = blocks[depth % len(blocks)](x_BxTxD, context, is_first=depth == 0)
-        return Norm(config, name="final_norm")(x_BxTxD) if config.block == "modern" else x_BxTxD
+        return [*earlier, Norm(config, name="final_norm")(x_BxTxD) if config.block == "modern" else x_BxTxD]
 
 
 class Block(nn.Module):
@@ -102,7 +108,7 @@ class Block(nn.Module):
             x_BxRxD = add(x_BxRxD, self._attend(normed_BxTxD, context), 1)
             return add(x_BxRxD, self.down(gated_gelu(self.up(self.feed_forward_norm(x_BxRxD)))), 2)
         x_BxRxD = self.attention_norm(add(x_BxRxD, self._attend(x_BxTxD, context), 1))
-        return self.feed_forward_norm(add(x_BxRxD, self.down(gelu(self.up(x_BxRxD))), 2))
+        return self.feed_forward_norm(add(x_BxRxD, self.down(gelu(self.up(x_BxRxD), self.config.activation)), 2))
 
     def _attend(self, x_BxTxD: jax.Array, context: Context) -> jax.Array:
         config, read_BxR = self.config, context.read_BxR

@@ -33,9 +33,8 @@ class Norm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
-        if self.config.block == "modern":
-            return layer_norm(x, scale, None, 1e-5)
-        return layer_norm(x, scale, self.param("bias", nn.initializers.zeros, x.shape[-1:]), 1e-12)
+        bias = None if self.config.block == "modern" else self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        return layer_norm(x, scale, bias, self.config.norm_epsilon)
 
 
 def pick(x_BxT: jax.Array, read_BxR: jax.Array | None) -> jax.Array:

@@ -35,7 +35,7 @@ class Generator(nn.Module):
     def __call__(self, x_BxTxE: jax.Array, table_VxE: jax.Array, batch: Batch, keys: Keys) -> tuple[Scores, jax.Array]:
         hidden_BxKxD = Encoder(self.config, name="encoder")(x_BxTxE, batch, keys, batch["targets"])
         head = TokenHead(self.config, self.vocab_size, name="tokens")
-        scores, odds = head.scores_and_odds(hidden_BxKxD, table_VxE, batch["labels"])
+        scores, odds = head(hidden_BxKxD, table_VxE, batch["labels"])
         return scores, vocabulary.sample(odds, batch["sample_draws"].ravel()).reshape(batch["labels"].shape)
 
 

@@ -27,4 +27,4 @@ class BoundaryHead(nn.Module):
         places_BxK = jnp.minimum(batch["targets"] - batch["span_firsts"], BOUNDARY_REACH - 1)
         joined = jnp.concatenate([before_BxKxD, after_BxKxD, offsets[places_BxK].astype(before_BxKxD.dtype)], -1)
         x_BxKxD = Norm(self.config, name="norm")(gelu(Dense(self.config, self.config.width, name="merge")(joined)))
-        return TokenHead(self.config, self.vocab_size, name="tokens")(x_BxKxD, table_VxE, batch["labels"])
+        return TokenHead(self.config, self.vocab_size, name="tokens")(x_BxKxD, table_VxE, batch["labels"])[0]

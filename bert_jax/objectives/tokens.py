@@ -22,12 +22,10 @@ class TokenHead(nn.Module):
         self.norm = Norm(self.config)
         self.bias = self.param("bias", nn.initializers.zeros, (self.vocab_size,))
 
-    def __call__(self, hidden_BxKxD: jax.Array, table_VxE: jax.Array, labels_BxK: jax.Array) -> Scores:
-        return self.scores_and_odds(hidden_BxKxD, table_VxE, labels_BxK)[0]
-
-    def scores_and_odds(
+    def __call__(
         self, hidden_BxKxD: jax.Array, table_VxE: jax.Array, labels_BxK: jax.Array
     ) -> tuple[Scores, jax.Array]:
+        """The scores, and every entry's odds, [B * K, V]."""
         *scores, odds = vocabulary.cross_entropy(*self._operands(hidden_BxKxD, table_VxE), labels_BxK.ravel())
         return Scores(*(score.reshape(labels_BxK.shape) for score in scores)), jax.lax.stop_gradient(odds)
 
@@ -36,6 +34,6 @@ class TokenHead(nn.Module):
         return vocabulary.logits(*self._operands(hidden_BxKxD, table_VxE))
 
     def _operands(self, hidden_BxKxD: jax.Array, table_VxE: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        x_BxKxE = self.norm(gelu(self.transform(hidden_BxKxD)))
+        x_BxKxE = self.norm(gelu(self.transform(hidden_BxKxD), self.config.activation))
         bias_V = jnp.pad(self.bias, (0, len(table_VxE) - self.vocab_size), constant_values=-1e9)
         return x_BxKxE.reshape(-1, x_BxKxE.shape[-1]), table_VxE, bias_V

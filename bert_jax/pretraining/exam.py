@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bert_jax.batches.batcher import Batch, Batcher
+from bert_jax.batches.batcher import Batch, Batcher, originals
 from bert_jax.config.schema import Config, DataConfig, MaskConfig, ObjectiveConfig
 from bert_jax.pretraining.network import Network
 from bert_jax.text.store import Split, Store
-from bert_jax.training.step import means, scorer
+from bert_jax.training.step import means, scorer, totals
 
 _SEED = 20181011
+_SAMPLES, _SAMPLE_LENGTH = 6, 40
 
 
 class Paper(NamedTuple):
@@ -47,6 +48,33 @@ class Exam:
         """Every paper, on the reporting half. A score that this arm or this text cannot have is absent."""
         return self._sit(params, self.store.report, self.config.exam.rows, PAPERS)
 
+    def starting_scores(self, params: Any) -> dict[str, float]:
+        """Both, for a model that has learned something before this run."""
+        return self.tuning_scores(params) | {f"before/{k}": score for k, score in self.reported_scores(params).items()}
+
+    def details(self, params: Any) -> dict[str, Any]:
+        """The main paper in the reporting half, closely: accuracy at each position, and the first rows' guesses."""
+        term = self.config.objective.token
+        if not self.store.has_exam or term == "rtd":
+            return {}
+        whole = self._rows(MAIN_PAPER, ObjectiveConfig(term, "none"), self.store.report, self.config.exam.rows)
+        answers, is_used_BxK = self._answers(params, whole)[term], whole[f"{term}_weights"] > 0
+        positions, length = whole["targets"][is_used_BxK], self.config.exam.length
+        counts, rights = (np.bincount(positions, x, length) for x in (None, answers["accuracy"][is_used_BxK]))
+        accuracy = [float(right / count) if count else None for right, count in zip(rights, counts, strict=True)]
+        samples, tokens, ids_BxT = [], self.store.vocabulary.tokens, originals(whole)
+        for row in range(min(_SAMPLES, len(ids_BxT)) if term == "mlm" else 0):
+            end = min(_SAMPLE_LENGTH, np.count_nonzero(whole["texts"][row]))
+            is_shown_K = is_used_BxK[row] & (whole["targets"][row] < end)
+            samples.append(
+                {
+                    "tokens": [tokens[index] for index in ids_BxT[row, :end]],
+                    "targets": whole["targets"][row][is_shown_K].tolist(),
+                    "guesses": [tokens[int(index)] for index in answers["guess"][row][is_shown_K]],
+                }
+            )
+        return {"by_position": {"accuracy": accuracy, "targets": counts.tolist()}, "samples": samples}
+
     def _sit(self, params: Any, split: Split, rows: int, papers: tuple[Paper, ...]) -> dict[str, float]:
         if not self.store.has_exam:
             return {}
@@ -69,8 +97,7 @@ class Exam:
             return {}
         if objective.sentence == "none":
             whole.pop("sentence_labels", None)  # so that these rows share the single segments' compiled program
-        size = self.config.train.batch_size // self.config.train.micro_batches
-        found = means(jax.device_get([scorer(self.network)(params, batch) for batch in _in_batches(whole, size)]))
+        found = means([totals(self._answers(params, whole), whole)])
 
         scores = {}
         for name, score in found.items():
@@ -83,6 +110,11 @@ class Exam:
         if share := scores.pop("rtd_replaced", 0):
             scores["rtd_prior_loss"] = -share * math.log(share) - (1 - share) * math.log(1 - share)
         return scores
+
+    def _answers(self, params: Any, whole: Batch) -> dict[str, dict[str, np.ndarray]]:
+        size = self.config.train.batch_size // self.config.train.micro_batches
+        parts = jax.device_get([scorer(self.network)(params, batch) for batch in _in_batches(whole, size)])
+        return jax.tree.map(lambda *x: np.concatenate(x, dtype=np.float64)[: len(whole["ids"])], *parts)
 
     def _references(self, split: Split, rows: int) -> dict[str, float]:
         """The loss of knowing only the training text's word frequencies, and of knowing nothing."""
@@ -100,7 +132,7 @@ class Exam:
 
 
 def _in_batches(whole: Batch, size: int) -> list[Batch]:
-    """The last batch is filled with rows of zeros. Their weights are zero too, so each row counts exactly once."""
+    """The last batch is filled with rows of zeros. Their answers are cut off again."""
     missing = -len(whole["ids"]) % size
     filled = {name: np.concatenate([x, np.zeros((missing, *x.shape[1:]), x.dtype)]) for name, x in whole.items()}
     return [{name: x[at : at + size] for name, x in filled.items()} for at in range(0, len(filled["ids"]), size)]

@@ -1,14 +1,12 @@
 """A run's input, before any model exists: the `prepare` and `preview` commands, and the checks that need the text."""
 
-import dataclasses
-import math
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from bert_jax.batches.batcher import Batcher, originals, target_weights
-from bert_jax.config.resolve import resolve
+from bert_jax.config.resolve import resolve, with_steps
 from bert_jax.config.schema import Config
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike
@@ -35,16 +33,19 @@ def training_batcher(config: Config, store: Store) -> Batcher:
             "--config.objective.sentence=none."
         )
     if config.train.epochs:
-        steps = math.ceil(config.train.epochs * batcher.format.rows / config.train.batch_size)
-        batcher.config = dataclasses.replace(config, train=dataclasses.replace(config.train, steps=steps))
+        batcher.config = with_steps(config, batcher.format.rows / config.train.batch_size)
     return batcher
 
 
 def notices(batcher: Batcher) -> list[str]:
     """What a user should know about the text before trusting a run on it."""
-    store, skipped = batcher.store, batcher.format.skipped_tokens
+    store, train, skipped = batcher.store, batcher.config.train, batcher.format.skipped_tokens
     messages = {
         "The corpus is synthetic.": store.synthetic,
+        f"The run ends at train.steps={train.steps}, short of train.epochs={train.epochs:g}.": (
+            train.steps * train.batch_size < train.epochs * batcher.format.rows
+        ),
+        f"The tokenizer does not know {store.unknown_rate:.1%} of the text's tokens.": store.unknown_rate > 0.01,
         "This run has no exam: the corpus is too small to spare documents, or data.held_out is 0.": not store.has_exam,
         f"Pairs skip documents of one sentence: {skipped:,} tokens, {skipped / len(store.train.tokens):.1%} of the "
         "text. objective.sentence=none uses all of it.": skipped > 0.01 * len(store.train.tokens),

@@ -1,5 +1,6 @@
 """The `pretrain` command: hands batches and a loss to the loop, then sets the exam."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -9,17 +10,21 @@ from ml_collections import ConfigDict
 
 from bert_jax.batches.batcher import Batch, Batcher, target_weights
 from bert_jax.config.resolve import resolve
+from bert_jax.config.schema import nest
 from bert_jax.console import say
-from bert_jax.errors import Diverged, UserError
+from bert_jax.errors import Diverged
 from bert_jax.files import PathLike, to_path, write_record
+from bert_jax.pretrained.model import Model
 from bert_jax.pretraining.cost import flops_per_row
 from bert_jax.pretraining.exam import Exam
-from bert_jax.pretraining.folder import exclusive, finished_result, record_start, require_folder
+from bert_jax.pretraining.folder import finished_result, record_start
 from bert_jax.pretraining.inputs import notices, realised_rates, training_batcher
 from bert_jax.pretraining.network import make_network
+from bert_jax.pretraining.start import load_start, starting_weights
 from bert_jax.text.prepare import prepare_store
 from bert_jax.training.devices import for_these_devices, set_up_jax
-from bert_jax.training.loop import Task, train
+from bert_jax.training.loop import Job, train
+from bert_jax.training.workdir import exclusive, recording_failure, require_folder
 
 
 def pretrain(config: ConfigDict, workdir: PathLike, cache_dir: PathLike | None = None) -> dict[str, Any]:
@@ -37,23 +42,16 @@ def run(batcher: Batcher, workdir: epath.Path, label: str) -> dict[str, Any]:
     if result := finished_result(workdir, batcher):
         say(f"{workdir} has already finished.")
         return result
+    start = load_start(batcher)
     with exclusive(workdir):
-        record_start(workdir, batcher)
-        (workdir / "failure.json").unlink(missing_ok=True)
-        try:
-            result = _train_and_examine(batcher, workdir, label)
-        except Exception as error:
-            if not isinstance(error, OSError):  # a disk that failed will not take this either
-                write_record(workdir / "failure.json", {"error": str(error) or type(error).__name__})
-            if "RESOURCE_EXHAUSTED" in str(error):
-                remedy = "Raise train.micro_batches, which keeps the result, or lower train.batch_size."
-                raise UserError(f"The step does not fit in the device's memory. {remedy}") from error
-            raise
+        record_start(workdir, batcher, start)
+        with recording_failure(workdir):
+            result = _train_and_examine(batcher, start, workdir, label)
         write_record(workdir / "result.json", result)  # last, for it marks the run as done
     return result
 
 
-def _train_and_examine(batcher: Batcher, workdir: epath.Path, label: str) -> dict[str, Any]:
+def _train_and_examine(batcher: Batcher, start: Model | None, workdir: epath.Path, label: str) -> dict[str, Any]:
     store, config, rows = batcher.store, batcher.config, batcher.config.train.batch_size
     network = make_network(config, store.vocabulary.size)
     exam = Exam(config, store, network)
@@ -65,8 +63,11 @@ def _train_and_examine(batcher: Batcher, workdir: epath.Path, label: str) -> dic
     terms = [name.removesuffix("_weights") for name in batcher.training_batch(0) if name.endswith("_weights")]
     scales = {term: config.objective.rtd_weight if term == "rtd" else 1.0 for term in terms}
     every = config.exam.every or math.ceil(config.train.steps / 10)
-    task = Task(network, scales, batcher.training_batch, count, exam.tuning_scores, every)
-    params, journal = train(task, config.train, config.seed, workdir, label)
+    job = Job(network, scales, batcher.training_batch, count, exam.tuning_scores, every)
+    if start:
+        weights = starting_weights(start, network, batcher.training_batch(0))
+        job = dataclasses.replace(job, start=weights, evaluate_start=exam.starting_scores)
+    params, journal = train(job, config.train, config.seed, workdir, label)
 
     metrics = exam.reported_scores(params)
     if not all(map(math.isfinite, metrics.values())):
@@ -78,4 +79,6 @@ def _train_and_examine(batcher: Batcher, workdir: epath.Path, label: str) -> dic
         "training_loss": journal.lines[-1]["train/loss"],
         "rates": realised_rates(batcher),
         "metrics": metrics,
+        **({"metrics_before": nest(journal.lines[0], "/").get("before", {})} if start else {}),
+        **exam.details(params),
     }

@@ -48,7 +48,7 @@ class Network(nn.Module):
             ends = np.cumsum([read.shape[1] for read in reads.values()])
             hidden = dict(zip(reads, jnp.split(output, ends[:-1], 1), strict=True))
             head = TokenHead(config, self.vocab_size, name="tokens")
-            scores["clm" if self.causal else "mlm"] = head(hidden["targets"], embeddings.tokens, batch["labels"])
+            scores["clm" if self.causal else "mlm"], odds = head(hidden["targets"], embeddings.tokens, batch["labels"])
         if "sentence_weights" in batch:
             scores["sentence"] = SentenceHead(config, name="sentence")(hidden["cls"][:, 0], batch["sentence_labels"])
         if "boundary_weights" in batch:
@@ -58,6 +58,8 @@ class Network(nn.Module):
         named = {term: term_scores._asdict() for term, term_scores in scores.items()}
         if self.generator:
             named["rtd"]["replaced"] = is_replaced_BxT
+        elif not self.causal:
+            named["mlm"]["guess"] = odds.argmax(1).reshape(batch["labels"].shape)
         return named
 
     def _reads(self, batch: Batch) -> dict[str, jax.Array]:

@@ -4,8 +4,10 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
@@ -86,6 +88,22 @@ class Checkpoints:
                 f"Could not save a checkpoint in {self.folder}: {cause}. Earlier ones are intact. "
                 "Mend that, then run the same command to resume."
             ) from error
+
+
+def kept_steps(workdir: epath.Path) -> list[int]:
+    folder = workdir / "checkpoints"
+    return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
+
+
+def read_params(checkpoint: epath.Path) -> dict[str, Any]:
+    """The weights of one step, in NumPy, whatever devices saved them."""
+    try:
+        with ocp.PyTreeCheckpointer() as reader:
+            tree = reader.metadata(checkpoint / "params").item_metadata.tree  # type: ignore[union-attr]
+            in_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), tree)
+            return reader.restore(checkpoint / "params", restore_args=in_numpy)
+    except Exception as error:  # Orbax has no one type for a damaged file
+        raise UserError(f"{checkpoint} does not open ({_first_line(error)}). Name an earlier step.") from error
 
 
 def _first_line(error: Exception) -> str:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import flax.linen as nn
@@ -28,7 +28,7 @@ _STEPS_AHEAD = 3
 
 
 @dataclass(frozen=True)
-class Task:
+class Job:
     """All that the loop knows of a job."""
 
     network: nn.Module  # as step.py describes
@@ -37,42 +37,50 @@ class Task:
     count: Callable[[Batch], dict[str, float]]  # what a batch adds to the run's counters; "tokens" among them
     evaluate: Callable[[Any], dict[str, float]]  # of the weights
     evaluate_every: int
+    start: dict[str, Any] = field(default_factory=dict)  # weights to begin with; the others are drawn afresh
+    evaluate_start: Callable[[Any], dict[str, float]] | None = None  # logged as step 0
+    saves_last_step: bool = True
 
 
-def train(task: Task, settings: TrainConfig, seed: int, workdir: epath.Path, label: str) -> tuple[Any, Journal]:
+def train(job: Job, settings: TrainConfig, seed: int, workdir: epath.Path, label: str) -> tuple[Any, Journal]:
     """Trains to the last step, from the newest checkpoint in `workdir` if there is one. Returns the weights."""
-    hyper = Hyper(0.0, settings.weight_decay, settings.beta2, settings.clip_norm or math.inf, task.loss_scales)
-    rates, example, logs = learning_rates(settings), task.batch(0), Logs(workdir)
-    initialize = initializer(task.network, settings.optimizer).lower(np.uint32(seed), example, hyper).compile()
+    clip_norm = settings.clip_norm or math.inf
+    hyper = Hyper(0.0, settings.weight_decay, settings.beta2, clip_norm, job.loss_scales, settings.layer_decay)
+    rates, example, logs = learning_rates(settings), job.batch(0), Logs(workdir)
+    beginning = np.uint32(seed), example, hyper, job.start
+    initialize = initializer(job.network, settings.optimizer).lower(*beginning).compile()
     shapes = initialize.out_info
-    update = updater(task.network, settings.optimizer, settings.micro_batches).lower(shapes, example, hyper).compile()
+    update = updater(job.network, settings.optimizer, settings.micro_batches).lower(shapes, example, hyper).compile()
 
     def advance(state: State, batch: Batch, step: int) -> tuple:
         return update(state, batch, hyper._replace(learning_rate=float(rates[step])))
 
     with _noting_signals() as signals, closing(Checkpoints(workdir, settings.keep_checkpoints)) as checkpoints:
-        state, journal = checkpoints.restore(shapes) or (initialize(np.uint32(seed), example, hyper), Journal())
+        state, journal = checkpoints.restore(shapes) or (initialize(*beginning), Journal())
+        if job.evaluate_start and not journal.lines:
+            journal.count(dict.fromkeys([*job.count(example), "seconds"], 0))
+            journal.log(job.evaluate_start(state["params"]))
         checkpoints.check_room(shapes, math.ceil((settings.steps - journal.step) / settings.checkpoint_every))
         bar = progress(label, total=settings.steps, initial=journal.step, unit="step", smoothing=0.05)
-        with bar, closing(_prefetched(task, journal.step, settings.steps)) as batches, logs.written_at_exit(journal):
+        with bar, closing(_prefetched(job, journal.step, settings.steps)) as batches, logs.written_at_exit(journal):
             is_stopping = False
             while journal.step < settings.steps and not is_stopping:
-                periods = settings.log_every, task.evaluate_every, settings.checkpoint_every
+                periods = settings.log_every, job.evaluate_every, settings.checkpoint_every
                 log_at, evaluate_at, save_at = (min(settings.steps, (journal.step // n + 1) * n) for n in periods)
                 state, norm = _run(advance, state, batches, journal, min(log_at, evaluate_at, save_at), signals, bar)
 
                 if journal.step in (log_at, evaluate_at):
                     scores = means(journal.unlogged)
-                    scores["loss"] = sum(k * scores.get(f"{term}_loss", 0) for term, k in task.loss_scales.items())
+                    scores["loss"] = sum(k * scores.get(f"{term}_loss", 0) for term, k in job.loss_scales.items())
                     line = {"learning_rate": float(rates[journal.step - 1]), "gradient_norm": norm}
                     line |= {f"train/{name}": score for name, score in scores.items()}
-                    journal.log(line | (task.evaluate(state["params"]) if journal.step == evaluate_at else {}))
+                    journal.log(line | (job.evaluate(state["params"]) if journal.step == evaluate_at else {}))
                     speed = journal.counts["tokens"] / journal.counts["seconds"]
                     bar.set_postfix_str(f"loss {scores['loss']:.3f}, {speed:,.0f} tokens/s", refresh=False)
                     logs.write(journal)
                 checkpoints.check()
                 is_stopping = bool(signals)
-                if journal.step == save_at or is_stopping:
+                if is_stopping or (journal.step == save_at and (job.saves_last_step or save_at < settings.steps)):
                     checkpoints.save(state, journal)
     if signals:
         raise Stopped(f"Saved step {journal.step} of {workdir}, and stopped. The same command resumes.", signals[0])
@@ -109,12 +117,12 @@ def _run(
     return state, norms[-1]
 
 
-def _prefetched(task: Task, start: int, stop: int) -> Any:
+def _prefetched(job: Job, start: int, stop: int) -> Any:
     """Batches with their counts, built ahead by threads. Being pure, they come out the same from any thread."""
 
     def build(step: int) -> tuple[Batch, dict[str, float]]:
-        batch = task.batch(step)
-        return batch, task.count(batch)
+        batch = job.batch(step)
+        return batch, job.count(batch)
 
     options = grain.ReadOptions(num_threads=2, prefetch_buffer_size=8)
     return iter(grain.MapDataset.range(start, stop).map(build).to_iter_dataset(options))

@@ -1,5 +1,6 @@
 """Optimisers and learning-rate schedules, from optax."""
 
+import re
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +20,7 @@ class Hyper(NamedTuple):
     beta2: Any
     clip_norm: Any
     loss_scales: dict[str, Any]
+    layer_decay: Any = 1.0
 
 
 def learning_rates(train: TrainConfig) -> np.ndarray:
@@ -45,9 +47,27 @@ def make_optimizer(name: str, hyper: Hyper) -> optax.GradientTransformation:
         "lamb": [adam, decay, optax.masked(optax.scale_by_trust_ratio(), _matrices)],
         "muon": [optax.partition({"muon": _muon(), "adam": adam}, _muon_or_adam), decay],
     }[name]
-    return optax.chain(
-        optax.clip_by_global_norm(hyper.clip_norm), *stages, optax.scale_by_learning_rate(hyper.learning_rate)
-    )
+    return optax.chain(optax.clip_by_global_norm(hyper.clip_norm), *stages, _scale_by_layer_rates(hyper))
+
+
+def _scale_by_layer_rates(hyper: Hyper) -> optax.GradientTransformation:
+    """Heads have the full rate. Each block down, and then the embeddings, has `layer_decay` times the one above."""
+
+    def scale(updates: Any, _: Any) -> Any:
+        blocks = sum(name.startswith("block_") for name in updates.get("encoder", ()))
+
+        def rate(path: str) -> Any:
+            block = re.search(r"encoder.block_(\d+)", path)
+            is_input = path.startswith(("embeddings", "encoder.projection"))
+            return hyper.learning_rate * hyper.layer_decay ** (
+                blocks - int(block[1]) if block else is_input * (blocks + 1)
+            )
+
+        return jax.tree.map_with_path(
+            lambda path, x: -rate(jax.tree_util.keystr(path, simple=True, separator=".")) * x, updates
+        )
+
+    return optax.stateless(scale)
 
 
 def _matrices(params: Any) -> Any:

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from bert_jax.config.schema import flatten, nest
 from bert_jax.training.devices import shardings
 from bert_jax.training.optimizers import Hyper, make_optimizer
 
@@ -19,10 +20,14 @@ State = dict[str, Any]  # "params" and "optimizer"
 Totals = dict[str, dict[str, Any]]  # term -> weighted sums of its scores, and "weight", their divisor
 
 
-def totals(network: nn.Module, params: Any, batch: Batch) -> Totals:
-    scored: Any = network.apply({"params": params}, batch)
+def totals(scored: Any, batch: Batch) -> Totals:
+    """Of a network's output. A "guess" is an answer, not a score."""
     return {
-        term: {name: (score * batch[f"{term}_weights"]).sum() for name, score in {**scores, "weight": 1}.items()}
+        term: {
+            name: (score * batch[f"{term}_weights"]).sum()
+            for name, score in {**scores, "weight": 1}.items()
+            if name != "guess"
+        }
         for term, scores in scored.items()
     }
 
@@ -45,7 +50,7 @@ def gradients(
     divisors = {term: jnp.maximum(batch[f"{term}_weights"].sum(), 1e-9) for term in loss_scales}
 
     def loss(params: Any, part: Batch) -> tuple[Any, Totals]:
-        sums = totals(network, params, part)
+        sums = totals(network.apply({"params": params}, part), part)
         return sum(scale * sums[term]["loss"] / divisors[term] for term, scale in loss_scales.items()), sums
 
     differentiate = jax.grad(loss, has_aux=True)
@@ -59,10 +64,14 @@ def gradients(
 
 @functools.cache
 def initializer(network: nn.Module, optimizer: str) -> jax.stages.Wrapped:
-    """(seed, batch, hyper) -> state. Weights depend on the seed and their own names, so arms share those they can."""
+    """(seed, batch, hyper, start) -> state, with the weights of `start` where it has them.
 
-    def initialize(seed: jax.Array, batch: Batch, hyper: Hyper) -> State:
-        params = network.init(jax.random.key(seed), batch)["params"]
+    The others depend on the seed and their own names, so arms share those they can.
+    """
+
+    def initialize(seed: jax.Array, batch: Batch, hyper: Hyper, start: Any) -> State:
+        fresh, given = flatten(dict(network.init(jax.random.key(seed), batch)["params"])), flatten(start)
+        params = nest({name: given.get(name, weight) for name, weight in fresh.items()})
         return {"params": params, "optimizer": make_optimizer(optimizer, hyper).init(params)}
 
     return jax.jit(initialize, out_shardings=shardings()[0])
@@ -84,6 +93,10 @@ def updater(network: nn.Module, optimizer: str, micro_batches: int) -> jax.stage
 
 @functools.cache
 def scorer(network: nn.Module) -> jax.stages.Wrapped:
-    """(params, batch) -> totals."""
+    """(params, batch) -> the network's output, without dropout if the batch has no keys for it."""
+
+    def score(params: Any, batch: Batch) -> Any:
+        return network.apply({"params": params}, batch)
+
     copied, split = shardings()
-    return jax.jit(functools.partial(totals, network), in_shardings=(copied, split), out_shardings=copied)
+    return jax.jit(score, in_shardings=(copied, split), out_shardings=copied)
