@@ -1,13 +1,14 @@
 """Turns each arm's runs into scores, and sets them against the baseline's."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from bert_jax.reports import metrics, statistics
 from bert_jax.reports.fairness import exam_mismatch
+from bert_jax.reports.primary import Primary, headlines
 from bert_jax.reports.runs import COUNTERS, is_number
 from bert_jax.reports.statistics import Estimate
-from bert_jax.reports.study import Arm
+from bert_jax.reports.study import Arm, Study
 
 # A model has left the word-frequency plateau once its loss is this share below that of word frequencies alone.
 PLATEAU_MARGIN = 0.2
@@ -16,9 +17,15 @@ PLATEAU_MARGIN = 0.2
 @dataclass(frozen=True)
 class Score:
     value: Estimate
+    seeds: int
     difference: Estimate | None = None
-    p: float | None = None  # after Holm's correction
+    pairs: int = 0  # seeds that it shares with the baseline
+    p: float | None = None  # both are after Holm's correction
+    p_equivalent: float | None = None
+    detectable: float | None = None
     verdict: str | None = None
+    exploratory: bool = False  # seeds from after the plan went into the verdict
+    planned: "Score | None" = None  # if so, the score on the planned seeds alone
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,29 @@ class Outcome:
     on_plateau: bool | None  # None without an exam
 
 
+@dataclass(frozen=True)
+class Comparison:
+    study: Study
+    primary: Primary
+    outcomes: list[Outcome]  # the baseline's first
+
+    @property
+    def baseline(self) -> Outcome:
+        return self.outcomes[0]
+
+    @property
+    def metric_names(self) -> list[str]:
+        return metrics.in_order(name for outcome in self.outcomes for name in outcome.scores)
+
+    @property
+    def headlines(self) -> list[str]:
+        """The primary metric, then the other scores of the main table."""
+        return list(dict.fromkeys(filter(None, [self.primary.metric, *headlines(self.study)])))
+
+    def is_exploratory(self, *names: str) -> bool:
+        return any(o.scores[name].exploratory for o in self.outcomes for name in names if name in o.scores)
+
+
 def on_plateau(scores: Mapping[str, float]) -> bool | None:
     name = metrics.token_loss(scores)
     if name is None or "unigram_loss" not in scores:
@@ -41,61 +71,66 @@ def on_plateau(scores: Mapping[str, float]) -> bool | None:
 
 
 def by_seed(arm: Arm, name: str) -> dict[int, float]:
-    return {run.seed: run.result["metrics"][name] for run in arm.finished if name in run.result["metrics"]}
+    return {run.seed: run.scores[name] for run in arm.runs if name in run.scores}
 
 
 def is_comparable(name: str, arm: Arm, baseline: Arm) -> bool:
-    if name.startswith("rtd_"):  # each arm's own generator sets this paper, and a worse one sets an easier paper
-        return False
-    return name not in metrics.REFERENCES and not (metrics.is_from_exam(name) and exam_mismatch(arm, baseline))
+    if not metrics.is_from_exam(name):
+        return True
+    # Each arm's own generator sets the rtd paper, and a worse one sets an easier paper.
+    return not (name.startswith("rtd_") or name in metrics.REFERENCES or exam_mismatch(arm, baseline))
 
 
-def score_metric(arms: Sequence[Arm], name: str) -> dict[int, Score]:
-    """One metric, by the index of each arm that has it."""
-    values = [by_seed(arm, name) for arm in arms]
-    differences = {
-        index: statistics.paired_differences(values[index], values[0])
-        for index in range(1, len(arms))
-        if is_comparable(name, arms[index], arms[0])
+def judge(arms: Sequence[Arm], name: str, margin: float | None, seeds: Collection[int] | None) -> dict[int, Score]:
+    """One metric, by the index of each arm that has it, on those seeds or on all."""
+    values = [{seed: x for seed, x in by_seed(arm, name).items() if seeds is None or seed in seeds} for arm in arms]
+    scores = {
+        n: Score(statistics.estimate(list(found.values())), len(found)) for n, found in enumerate(values) if found
     }
-    p_values = statistics.holm({index: statistics.p_value(pairs) for index, pairs in differences.items() if pairs[1:]})
-    scores = {}
-    for index, found in enumerate(values):
-        if not found:
-            continue
-        difference = statistics.estimate(differences[index]) if differences.get(index) else None
-        p, verdict = p_values.get(index), None
-        if difference and p is not None:
-            verdict = statistics.verdict(difference.mean, p, metrics.lower_is_better(name))
-        scores[index] = Score(statistics.estimate(list(found.values())), difference, p, verdict)
+    tested = {}
+    for n in [n for n in scores if n and is_comparable(name, arms[n], arms[0])]:
+        if pairs := statistics.paired_differences(values[n], values[0]):
+            scores[n] = replace(scores[n], difference=statistics.estimate(pairs), pairs=len(pairs))
+        if len(pairs) > 1:
+            tested[n] = pairs
+    differ = statistics.holm({n: statistics.p_value(pairs) for n, pairs in tested.items()})
+    agree = statistics.holm({n: statistics.equivalence_p_value(x, margin) for n, x in tested.items()} if margin else {})
+    for n, pairs in tested.items():
+        verdict = statistics.verdict(statistics.mean(pairs), differ[n], agree.get(n), metrics.lower_is_better(name))
+        detectable = statistics.detectable(pairs, len(tested))
+        scores[n] = replace(scores[n], p=differ[n], p_equivalent=agree.get(n), detectable=detectable, verdict=verdict)
     return scores
 
 
+def score_metric(
+    arms: Sequence[Arm], name: str, margin: float | None = None, planned_seeds: Collection[int] | None = None
+) -> dict[int, Score]:
+    """Holm's correction ties the arms together, so a later seed in one verdict makes all of them exploratory."""
+    scores = judge(arms, name, margin, None)
+    if planned_seeds is None or all(run.seed in planned_seeds for arm in arms for run in arm.finished):
+        return scores
+    planned = judge(arms, name, margin, planned_seeds)
+    tested = [n for n, score in scores.items() if score.verdict]
+    if all(n in planned and planned[n].pairs == scores[n].pairs for n in tested):
+        return scores
+    return scores | {n: replace(scores[n], exploratory=True, planned=planned.get(n)) for n in tested}
+
+
 def mean_cost(arm: Arm) -> dict[str, float | None]:
-    cost = {}
-    for name in (*COUNTERS, "tokens_per_second"):
-        values = [run.result[name] for run in arm.finished if is_number(run.result.get(name))]
-        cost[name] = statistics.mean(values) if values else None
-    return cost
+    found = {name: [run.result.get(name) for run in arm.finished] for name in (*COUNTERS, "tokens_per_second")}
+    found["task_seconds"] = [sum(task.seconds for task in run.tasks.values()) for run in arm.finished if run.tasks]
+    known: dict[str, list] = {name: list(filter(is_number, values)) for name, values in found.items()}
+    return {name: statistics.mean(values) if values else None for name, values in known.items()}
 
 
-def compare(arms: Sequence[Arm]) -> list[Outcome]:
-    """The first arm is the baseline."""
-    names = metrics.in_order(name for arm in arms for run in arm.finished for name in run.result["metrics"])
-    by_metric = {name: score_metric(arms, name) for name in names}
+def compare(study: Study, primary: Primary) -> Comparison:
+    by_metric = {
+        name: score_metric(study.arms, name, primary.margin if name == primary.metric else None, study.planned_seeds)
+        for name in metrics.in_order(name for run in study.finished for name in run.scores)
+    }
     outcomes = []
-    for index, arm in enumerate(arms):
+    for index, arm in enumerate(study.arms):
         scores = {name: by_arm[index] for name, by_arm in by_metric.items() if index in by_arm}
         means = {name: score.value.mean for name, score in scores.items()}
         outcomes.append(Outcome(arm, scores, mean_cost(arm), on_plateau(means)))
-    return outcomes
-
-
-def metric_names(outcomes: Sequence[Outcome]) -> list[str]:
-    return metrics.in_order(name for outcome in outcomes for name in outcome.scores)
-
-
-def primary_metric(outcomes: Sequence[Outcome]) -> str | None:
-    """The metric of the opening answer and the main table."""
-    names = [name for name in metric_names(outcomes) if name not in metrics.REFERENCES]
-    return metrics.token_loss(outcomes[0].scores) or metrics.token_loss(names) or next(iter(names), None)
+    return Comparison(study, primary, outcomes)

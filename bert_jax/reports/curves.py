@@ -1,126 +1,113 @@
-"""Learning curves, as one PNG."""
+"""Figures with a line for each arm: learning curves, and accuracy by position."""
 
-import io
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from bert_jax.reports.blocks import Image
+from bert_jax.reports import statistics
+from bert_jax.reports.blocks import Figure
+from bert_jax.reports.fairness import exam_of
 from bert_jax.reports.formatting import abbreviated
+from bert_jax.reports.plots import COLOURS, DASHES, GREY, Chart, Series, axis
 from bert_jax.reports.runs import Run, is_number
-from bert_jax.reports.study import Arm, Study
+from bert_jax.reports.study import Study
 
-TUNING_LOSSES = ("tune/mlm_loss", "tune/clm_loss", "tune/rtd_loss")
+TOKEN_LOSSES = ("tune/mlm_loss", "tune/clm_loss")
+TUNING_LOSSES = (*TOKEN_LOSSES, "tune/rtd_loss")
 TRAINING_LOSS = "train/loss"
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
-DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (2, 1)))
-REFERENCE_STYLE: dict[str, Any] = {"color": "#666666", "linestyle": ":", "linewidth": 1.2}
-LONGEST_LABEL = 44
-LEGEND_LETTERS = 96  # across the figure; a key and its gaps take about 8
+POSITION_GROUPS = 16  # one position has too few targets to show anything but noise
 
-
-def points(run: Run, key: str) -> dict[int, tuple[float, float]]:
-    """Step to (tokens, value)."""
-    return {line["step"]: (line["tokens"], line[key]) for line in run.log if is_number(line.get(key))}
-
-
-def band(runs: Sequence[Run], key: str) -> np.ndarray:
-    """Rows of tokens, mean, lowest and highest over seeds, at each step that one of them logged."""
-    by_step: dict[int, list[tuple[float, float]]] = {}
-    for run in runs:
-        for step, point in points(run, key).items():
-            by_step.setdefault(step, []).append(point)
-    columns = []
-    for step in sorted(by_step):
-        tokens, values = zip(*by_step[step], strict=True)
-        columns.append((sum(tokens) / len(tokens), sum(values) / len(values), min(values), max(values)))
-    return np.array(columns, dtype=float).reshape(-1, 4).T
-
-
-def panels(study: Study) -> list[str]:
-    """The tuning half's losses, and the training loss where a run has none of them."""
-    logged = [{key for key in (*TUNING_LOSSES, TRAINING_LOSS) if points(run, key)} for run in study.started]
-    keys = [key for key in TUNING_LOSSES if any(key in found for found in logged)]
-    return [*keys, TRAINING_LOSS] if not keys or {TRAINING_LOSS} in logged else keys
-
-
-def frequency_levels(study: Study, key: str) -> list[float]:
-    """The loss of word frequencies alone on each exam, for a panel that shows the prediction of tokens."""
-    runs = study.started if key in ("tune/mlm_loss", "tune/clm_loss") else []
-    return sorted({round(loss, 3) for run in runs for _, loss in points(run, "tune/unigram_loss").values()})
-
-
-def fits_legend(name: str) -> bool:
-    """Matplotlib's own font draws much of the world's writing as boxes."""
-    return name.isascii() and name.isprintable() and len(name) <= LONGEST_LABEL
+Points = dict[int, tuple[float, float]]  # x and y, by a key that seeds share
 
 
 def line_style(index: int) -> dict[str, Any]:
-    return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index // len(COLOURS) % len(DASHES)]}
+    return {"colour": COLOURS[index % len(COLOURS)], "dashes": DASHES[index // len(COLOURS) % len(DASHES)]}
 
 
-def draw_arm(axes: Any, arm: Arm, key: str, style: dict[str, Any]) -> None:
-    tokens, mean, low, high = band(arm.finished, key)
-    axes.plot(tokens, mean, linewidth=1.8, marker="o" if len(tokens) == 1 else "", **style)
-    axes.fill_between(tokens, low, high, color=style["color"], alpha=0.18, linewidth=0)
-    for run in arm.started:
-        if not run.result and points(run, key):  # apart from the mean, which would jump where the run ends
-            axes.plot(*band([run], key)[:2], linewidth=0.8, marker="x", markevery=[-1], **style)
+def over_seeds(name: str, seeds: Sequence[Points], **style: Any) -> list[Series]:
+    """The mean, in a band from the lowest seed to the highest. Empty if there are no points."""
+    keys = sorted({key for points in seeds for key in points})
+    xs, ys = ([[points[key][side] for points in seeds if key in points] for key in keys] for side in (0, 1))
+    x, y, band = [*map(statistics.mean, xs)], [*map(statistics.mean, ys)], ([*map(min, ys)], [*map(max, ys)])
+    return [Series(name, x, y, band, kind="line" if keys[1:] else "knots", **style)] if keys else []
 
 
-def draw_panel(axes: Any, study: Study, key: str) -> None:
+def logged(run: Run, key: str, counter: str = "step", unit: float = 1) -> Points:
+    return {line["step"]: (line[counter] / unit, line[key]) for line in run.log if is_number(line.get(key))}
+
+
+def loss_keys(study: Study) -> list[str]:
+    """The tuning half's losses, and the training loss where a run has none of them."""
+    found = [{key for key in (*TUNING_LOSSES, TRAINING_LOSS) if logged(run, key)} for run in study.started]
+    keys = [key for key in TUNING_LOSSES if any(key in own for own in found)]
+    return [*keys, TRAINING_LOSS] if {TRAINING_LOSS} in found else keys
+
+
+def loss_lines(study: Study, key: str, counter: str, unit: float) -> Iterator[Series]:
     for index, arm in enumerate(study.arms):
-        draw_arm(axes, arm, key, line_style(index))
-    for level in frequency_levels(study, key):
-        axes.axhline(level, **REFERENCE_STYLE)
-    axes.set_ylabel("training loss" if key == TRAINING_LOSS else f"{key.removeprefix('tune/')}, tuning half")
-    axes.set_xlabel("tokens of the synthetic corpus" if study.synthetic else "tokens")
-    axes.xaxis.set_major_formatter(lambda tokens, _: abbreviated(tokens))
-    axes.set_xlim(left=0)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="#ececec")
-    axes.set_axisbelow(True)
-    if not any(points(run, key) for run in study.started):
-        axes.set(xticks=[], yticks=[])
-        axes.text(0.5, 0.5, "No step has been logged.", ha="center", transform=axes.transAxes)
+        yield from over_seeds(arm.name, [logged(run, key, counter, unit) for run in arm.finished], **line_style(index))
+        for run in arm.started:  # apart from the mean, which would jump where such a run ends
+            if not run.result and (points := logged(run, key, counter, unit)):
+                x, y = zip(*points.values(), strict=True)
+                yield Series("" if arm.finished else arm.name, x, y, kind="stopped", **line_style(index))
 
 
-def draw(study: Study) -> Any:
-    """A matplotlib Figure."""
-    from matplotlib.figure import Figure  # slow to import, and only needed where files are written
-    from matplotlib.lines import Line2D
-
-    keys = panels(study)
-    # Matplotlib hides a label that starts with an underscore; the number prevents that too.
-    labels = [f"{n}: {arm.name}" if fits_legend(arm.name) else f"arm {n}" for n, arm in enumerate(study.arms, 1)]
-    handles = [Line2D([], [], linewidth=1.8, **line_style(index)) for index in range(len(labels))]
-    if any(frequency_levels(study, key) for key in keys):
-        labels.append("word frequencies alone")
-        handles.append(Line2D([], [], **REFERENCE_STYLE))
-    columns = max(1, min(len(labels), LEGEND_LETTERS // (max(map(len, labels)) + 8)))
-    figure = Figure(figsize=(8, 3.9 * len(keys) + 0.24 * math.ceil(len(labels) / columns)), layout="constrained")
-    for axes, key in zip(figure.subplots(len(keys), squeeze=False).flat, keys, strict=True):
-        draw_panel(axes, study, key)
-    legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    return figure
+def learning_curves(study: Study, key: str, counter: str, label: str, unit: float) -> Chart:
+    lines, runs = list(loss_lines(study, key, counter, unit)), study.started if key in TOKEN_LOSSES else []
+    levels = sorted({round(loss, 3) for run in runs for _, loss in logged(run, "tune/unigram_loss").values()})
+    # A run that blows up leaves by the top, and does not flatten the rest.
+    reach = [value for line in lines for side in line.band or [(line.y[0], min(line.y))] for value in side]
+    title = "training loss" if key == TRAINING_LOSS else f"{key.removeprefix('tune/')}, tuning half"
+    x = axis(label, [0, *(max(line.x) for line in lines)], abbreviated, pad=0, most=5)
+    y = axis(title + " (synthetic corpus)" * study.synthetic, [*reach, *levels])
+    series = [replace(line, y=[min(value, y.high) for value in line.y]) for line in lines]
+    series += [Series("word frequencies alone", [0, x.high], [at, at], colour=GREY, dashes=(1, 2)) for at in levels]
+    return Chart(x, y, series)
 
 
-def caption(study: Study) -> str:
-    text = "Loss against non-padding tokens. A line is the mean over seeds; its band spans the lowest and highest."
-    if any(not run.result for run in study.started):
-        text += " A thin line that ends in a cross is a run that failed or has not finished."
-    if TRAINING_LOSS in panels(study):
-        text += " Training loss is on each arm's own objective and masks, so it cannot rank arms."
-    unlabelled = [f' Arm {n} is "{arm.name}".' for n, arm in enumerate(study.arms, 1) if not fits_legend(arm.name)]
-    return text + "".join(unlabelled)
+def curve_figures(study: Study) -> Iterator[Figure]:
+    longest = max((line["seconds"] for run in study.started for line in run.log[-1:]), default=0)
+    clock = ("hours", 3600) if longest > 7200 else ("minutes", 60) if longest > 120 else ("seconds", 1)
+    counters = {"tokens": ("tokens", "tokens", 1), "FLOPs": ("flops", "FLOPs", 1), "time": ("seconds", *clock)}
+    if study.equal_flops:
+        counters = {"FLOPs": counters["FLOPs"]} | counters
+    for index, key in enumerate(loss_keys(study)):
+        caption = "A line is the mean over seeds, and its band spans the lowest and highest. Tokens leave out padding, "
+        caption += "and time leaves out compilation, exams and saves."
+        if any(not run.result and logged(run, key) for run in study.started):
+            caption += " A thin line that ends in a cross is a run that failed or has not finished."
+        if key in (TRAINING_LOSS, "tune/rtd_loss"):
+            caption += " Each arm sets itself this task, so its loss cannot rank arms."
+        elif len({exam_of(run) for run in study.started}) > 1:
+            caption += " The arms sat different exams, so these losses cannot rank them."
+        name = f"curves_{key.replace('/', '_')}" if index else "curves"
+        yield Figure(name, caption, {view: learning_curves(study, key, *how) for view, how in counters.items()})
 
 
-def learning_curves(study: Study) -> Image:
-    png = io.BytesIO()
-    draw(study).savefig(png, format="png", dpi=180, metadata={"Software": None})
-    return Image("curves.png", caption(study), png.getvalue())
+def by_position(run: Run, size: int) -> Points:
+    """The accuracy over the targets of each `size` positions, at their mean position."""
+    found = run.result.get("by_position") or {"accuracy": [], "targets": []}
+    groups: dict[int, list[tuple[float, float, int]]] = {}
+    for position, (accuracy, count) in enumerate(zip(found["accuracy"], found["targets"], strict=True)):
+        if is_number(accuracy) and count:
+            groups.setdefault(position // size, []).append((position * count, accuracy * count, count))
+    totals = {key: map(sum, zip(*group, strict=True)) for key, group in groups.items()}
+    return {key: (positions / count, right / count) for key, (positions, right, count) in totals.items()}
+
+
+def position_figures(study: Study) -> Iterator[Figure]:
+    length = max((len((run.result.get("by_position") or {}).get("targets", [])) for run in study.finished), default=0)
+    size = math.ceil(length / POSITION_GROUPS)
+    series = []
+    for index, arm in enumerate(study.arms):
+        series += over_seeds(arm.name, [by_position(run, size) for run in arm.finished], **line_style(index))
+    if not series:
+        return
+    reach = [value for line in series for side in line.band or () for value in side]
+    y = axis("token accuracy" + " (synthetic corpus)" * study.synthetic, reach, pad=0.1)
+    caption = f"Accuracy on the exam by position in the row{f', {size} positions at a time' * (size > 1)}. "
+    caption += "A line is the mean over seeds, and its band spans the lowest and highest."
+    if len({(exam_of(run), run.config["objective.token"]) for run in study.finished}) > 1:
+        caption += " The arms' targets differ, so compare the shapes of the lines and not their heights."
+    yield Figure("positions", caption, {"position": Chart(axis("position in the row", [0, length], pad=0), y, series)})

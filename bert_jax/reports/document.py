@@ -1,71 +1,112 @@
 """What the report says, in order, as blocks that every renderer can draw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from bert_jax.reports import metrics, tables
-from bert_jax.reports.blocks import Block, Bullets, Code, Heading, Image, Paragraph
-from bert_jax.reports.comparison import Outcome, metric_names, primary_metric
-from bert_jax.reports.formatting import abbreviated
-from bert_jax.reports.study import Study
+from bert_jax.reports import accounts, curves, effects, metrics, tables
+from bert_jax.reports.blocks import Block, Bullets, Code, Fold, Heading, Paragraph, Table
+from bert_jax.reports.comparison import Comparison
+from bert_jax.reports.formatting import listed
+from bert_jax.reports.samples import sample_blocks
 
-METHOD = (
-    "Means over seeds, ± the 95% t interval. Differences are from the baseline, paired by seed. Verdicts use Holm's "
-    "correction across arms, and need two seeds. Inconclusive does not mean equal."
+EXAM = (
+    "Exam scores are from held-out documents. Each exam paper flatters the arm that trained on its like, so they are "
+    "diagnostic."
 )
 
 
-def summary(study: Study, outcomes: Sequence[Outcome], answer: str, notes: list[str]) -> list[Block]:
-    """The top of the page, and all that the terminal prints."""
-    metric = primary_metric(outcomes)
-    blocks: list[Block] = [
-        Heading(study.question, level=1),
-        Paragraph(answer, "answer"),
-        tables.main_table(outcomes, metric),
-        *tables.headline_tables(outcomes, metric),
-    ]
-    if metric:
-        blocks.append(Paragraph(METHOD, "aside"))
-    if notes:
-        blocks += [Heading("Notes"), Bullets(notes)]
-    return blocks
+def method(comparison: Comparison) -> str:
+    study, margin = comparison.study, comparison.primary.margin
+    text = "Means over pre-training seeds, ± the 95% t interval. Differences are from the baseline, paired by seed. "
+    text += "Verdicts use Holm's correction across arms, and need two seeds."
+    if margin:
+        text += f" Equivalent means that the difference in {comparison.primary.metric} is within ±{margin:g}."
+    if study.averaged:
+        text += f" {metrics.TASK_MEAN} is the mean of {listed(study.averaged)}"
+        others = [name for name in study.tasks.values() if name not in study.averaged]
+        text += f", without {listed(others)}, which an arm cannot have or is better lower." if others else "."
+    return text
 
 
-def shared_setup(study: Study) -> str:
-    """The main settings that all runs have in common."""
-    names = ["data.source", "data.length", "mask.rate", "mask.shares", "model.block", "model.layers", "model.width"]
-    names += ["train.batch_size", "train.optimizer", "train.learning_rate"]
-    first, *others = study.started
-    shared = [name for name in names if all(run.config[name] == first.config[name] for run in others)]
-    text = f"All runs have {', '.join(f'{name}={first.config[name]}' for name in shared)}." if shared else ""
-    if all(run.data["fingerprint"] == first.data["fingerprint"] for run in others):
-        corpus = "synthetic corpus" if study.synthetic else "corpus"
-        text += f" The {corpus} has {abbreviated(first.data['tokens'])} tokens"
-        text += f", in a vocabulary of {first.data['vocab_size']:,}."
-    return text.strip()
+def opening(comparison: Comparison, answer: list[str]) -> Iterator[Block]:
+    yield from (Heading(comparison.study.question, level=1), Paragraph(answer[0], "answer"))
+    if answer[1:]:
+        yield Bullets(answer[1:], "caveats")
 
 
-def all_scores(outcomes: Sequence[Outcome]) -> Iterator[Block]:
-    by_paper: dict[str, list[str]] = {}
-    for name in metric_names(outcomes):
-        paper = "references, which need no model" if name in metrics.REFERENCES else metrics.describe(name)
-        by_paper.setdefault(paper or "other scores", []).append(name)
-    if by_paper:
-        yield Heading("All scores")
-        yield Paragraph("The exam is on held-out documents. A loss is better lower, any other score higher.", "aside")
-    for paper, names in by_paper.items():
-        yield Heading(paper[0].upper() + paper[1:], level=3)
-        yield tables.metric_table(outcomes, names)
+def results(comparison: Comparison) -> Iterator[Block]:
+    yield tables.main_table(comparison)
+    if comparison.primary.metric:
+        yield Paragraph(method(comparison), "aside")
 
 
-def details(study: Study, outcomes: Sequence[Outcome], curves: Image) -> Iterator[Block]:
-    yield from (Heading("Learning curves"), curves, Paragraph(curves.description, "aside"))
-    yield Heading("How the arms differ" if study.differing else "Settings")
+def exam(comparison: Comparison) -> Iterator[Block]:
+    yield from tables.exam_table(comparison)
+    if any(map(metrics.is_from_exam, comparison.metric_names)):
+        yield Paragraph(EXAM, "aside")
+
+
+def section(title: str, blocks: Iterable[Block], aside: str = "") -> Iterator[Block]:
+    """Nothing, where there is nothing to show."""
+    empty = (Bullets([]), Paragraph("", "aside"))
+    if shown := [block for block in blocks if block not in empty and not (isinstance(block, Table) and not block.rows)]:
+        yield from (Heading(title), *[Paragraph(aside, "aside")] * bool(aside), *shown)
+
+
+def summary(comparison: Comparison, answer: list[str], notes: list[str]) -> Iterator[Block]:
+    """What the terminal prints."""
+    yield from opening(comparison, answer)
+    yield from results(comparison)
+    yield from exam(comparison)
+    yield from section("Before and after training", [tables.before_table(comparison)])
+    yield from section("Cost of one run", [accounts.cost_table(comparison)])
+    yield from section("Notes", [Bullets(notes)])
+
+
+def all_scores(comparison: Comparison) -> Iterator[Fold]:
+    groups: dict[str, list[str]] = {}
+    for name in comparison.metric_names:
+        groups.setdefault(metrics.describe(name), []).append(name)
+    for title, names in groups.items():
+        yield Fold(title, tables.metric_table(comparison, names))
+
+
+def whole(comparison: Comparison, answer: list[str], notes: list[str], commands: str) -> Iterator[Block]:
+    study = comparison.study
+    yield from opening(comparison, answer)
+    yield from effects.forest_figures(comparison)
+    yield from section("Scores", results(comparison))
+    yield from section("Notes", [Bullets(notes)])
+    yield from section(f"Score by {listed(effects.varied_axes(study))}", effects.response_figures(comparison))
+    yield from section("The exam", exam(comparison))
+    yield from section("Before and after training", [tables.before_table(comparison)])
+    yield from section("Learning curves", curves.curve_figures(study))
+    yield from section("Accuracy by position", curves.position_figures(study))
+    yield from sample_blocks(study)
+    yield from section(
+        "Beside the paper's figures",
+        [tables.published_table(comparison)] if study.published else [],
+        f"{study.citation or 'The paper'}. Its figures are on another scale, from other models, text and budgets: "
+        "compare the directions of the differences, not their sizes.",
+    )
+    if study.citation and not study.published:
+        yield from section("Source", [Paragraph(study.citation)])
+    setup = [Paragraph(accounts.shared_setup(study), "aside")] if study.started else []
     if study.differing:
-        yield tables.settings_table(study)
-    if study.started:
-        yield Paragraph(shared_setup(study), "aside")
-    yield from (Heading("Cost of one run"), tables.cost_table(outcomes))
-    if (runs := tables.runs_table(study)).rows:
-        yield from (Heading("Runs to check"), runs)
-    yield from all_scores(outcomes)
-    yield from (Heading("To reproduce"), Code(study.command))
+        yield from section("How the arms differ", [accounts.settings_table(study), *setup])
+    else:
+        yield from section("Settings", setup)
+    yield from section(
+        "Learning rates",
+        [accounts.rates_table(study)],
+        "Each arm's rate was picked by loss on the exam's tuning half, which no score above is from.",
+    )
+    yield from section("Cost of one run", [accounts.cost_table(comparison)])
+    yield from section("Runs to check", [accounts.runs_table(study)])
+    yield from section(
+        "All scores",
+        all_scores(comparison),
+        'A loss or mse is better lower, any other score higher. p is after Holm\'s correction. "Could show" is the '
+        "true difference that these seeds would find four times in five. Each score is corrected alone, so among "
+        "many some false verdicts are to be expected.",
+    )
+    yield from section("To reproduce", [Code(commands)])

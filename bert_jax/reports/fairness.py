@@ -1,6 +1,7 @@
 """Refuses comparisons in which an undeclared difference could pass for an effect."""
 
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from bert_jax.config.schema import FIELDS
@@ -46,26 +47,47 @@ def declared_fields(study: Study) -> set[str]:
     return declared
 
 
+def task_differences(study: Study) -> Iterator[tuple[str, Run, Run]]:
+    """Each run that did a task with other data or settings than the first to do it."""
+    first: dict[str, Run] = {}
+    for run in study.finished:
+        for name, task in run.tasks.items():
+            if task.metrics and first.setdefault(name, run).tasks[name].fingerprint != task.fingerprint:
+                yield name, first[name], run
+
+
+def refusal(first: Run, second: Run, listed: str, names: Iterable[str]) -> UserError:
+    return UserError(
+        f"{first.folder} and {second.folder} differ in {listed}. That could pass for an effect. "
+        f"To compare them anyway, run `bert-jax report` with {shlex.join(f'--allow={name}' for name in names)}."
+    )
+
+
 def refuse_differences(first: Run, second: Run, permitted: Collection[str]) -> None:
     found = {name: pair for name, pair in observed_differences(first, second).items() if name not in permitted}
     if found:
         listed = "; ".join(f"{LABELS.get(name, name)}, {one} against {other}" for name, (one, other) in found.items())
-        remedy = " ".join(f"--allow={name}" for name in found)
-        raise UserError(
-            f"{first.folder} and {second.folder} differ in {listed}. That could pass for an effect. "
-            f"To compare them anyway, run `bert-jax report` with {remedy}."
-        )
+        raise refusal(first, second, listed, found)
 
 
 def check_fairness(study: Study, allow: Sequence[str]) -> None:
+    known = [DATA, *FIELDS, *(f"tasks/{name}" for name in study.task_names)]
     for name in allow:
-        if name != DATA and name not in FIELDS:
-            raise UserError(f"--allow={name} names no field. {suggest(name, [DATA, *FIELDS])}")
+        if name not in known:
+            raise UserError(f"--allow={name} names no field. {suggest(name, known)}")
+    for name, one, other in task_differences(study):
+        if f"tasks/{name}" not in allow:
+            raise refusal(one, other, f"the data or settings of the task {name}", [f"tasks/{name}"])
     started = [arm.started for arm in study.arms if arm.started]
     for first, *others in started:
         refuse_differences(started[0][0], first, {*allow, *declared_fields(study)})
         for run in others:
             refuse_differences(first, run, allow)
+
+
+def exam_has_favourites(study: Study) -> bool:
+    """Each exam paper flatters the arm that trained on its like."""
+    return any(name.startswith(("mask.", "objective.", "data.format")) for name in study.differing)
 
 
 def exam_of(run: Run) -> tuple[str, str, int, int]:

@@ -1,9 +1,9 @@
 """Blocks as GitHub-flavoured Markdown."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from bert_jax.reports.blocks import Block, Bullets, Code, Heading, Image, Paragraph, Table
+from bert_jax.reports.blocks import Block, Bullets, Code, Figure, Fold, Heading, Paragraph, Passage, Table
 from bert_jax.reports.terminal import one_line
 
 # An underscore inside a word is plain text, so that mlm_loss stays readable in the source.
@@ -23,7 +23,7 @@ def table_markdown(table: Table) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def block_markdown(block: Block) -> str:
+def block_markdown(block: Block, stand_ins: Mapping[str, str]) -> str:
     match block:
         case Heading(text, level):
             return f"{'#' * level} {escaped(text)}"
@@ -36,9 +36,17 @@ def block_markdown(block: Block) -> str:
             return f"{fence}sh\n{text}\n{fence}"
         case Table():
             return table_markdown(block)
-        case Image(file, description):
-            return f"![{escaped(description)}]({file})"
+        case Passage(tokens, marked):
+            return " ".join(
+                f"**{escaped(token)}**" if at in marked else escaped(token) for at, token in enumerate(tokens)
+            )
+        case Figure(name, caption):
+            key = [f'"{stand_in}" stands for "{text}".' for text, stand_in in stand_ins.items()]
+            return f"![{name}]({name}.png)\n\n{escaped(' '.join([caption, *key]))}"
+        case Fold(title, table):
+            return f"### {escaped(title)}\n\n{table_markdown(table)}"
 
 
-def to_markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(map(block_markdown, blocks)) + "\n"
+def to_markdown(blocks: Iterable[Block], stand_ins: Mapping[str, str]) -> str:
+    """`stand_ins` has what the figures' files call some names."""
+    return "\n\n".join(block_markdown(block, stand_ins) for block in blocks) + "\n"

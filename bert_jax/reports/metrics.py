@@ -1,7 +1,9 @@
 """What a metric's name says about it. Any name works; one that is not listed is taken for a downstream score."""
 
+import re
 from collections.abc import Iterable
 
+TASK_MEAN = "tasks/mean"
 REFERENCES = {
     "unigram_loss": "word frequencies alone",
     "uniform_loss": "guessing",
@@ -28,7 +30,12 @@ PAPERS = {
 
 
 def lower_is_better(name: str) -> bool:
-    return "loss" in name
+    """The user names a task, so only what follows TASK/ counts."""
+    return bool({"loss", "mse"} & set(re.split(r"[\W_]", name.split("/", 1)[-1])))
+
+
+def task_of(name: str) -> str:
+    return name.partition("/")[0] if "/" in name else ""
 
 
 def paper_of(name: str) -> str:
@@ -36,11 +43,16 @@ def paper_of(name: str) -> str:
 
 
 def is_from_exam(name: str) -> bool:
-    return name in REFERENCES or any(name.startswith(f"{paper}_") for paper in PAPERS)
+    return not task_of(name) and (name in REFERENCES or name.startswith(tuple(f"{paper}_" for paper in PAPERS)))
 
 
 def describe(name: str) -> str:
-    return REFERENCES.get(name) or PAPERS.get(paper_of(name), "")
+    """The heading that a score goes under."""
+    if name in REFERENCES:
+        return "References, which need no model"
+    if task_of(name):
+        return "Mean of the tasks" if name == TASK_MEAN else f"Task: {task_of(name)}"
+    return f"Exam: {PAPERS[paper_of(name)]}" if paper_of(name) in PAPERS else "Other scores"
 
 
 def token_loss(names: Iterable[str]) -> str | None:
@@ -49,10 +61,12 @@ def token_loss(names: Iterable[str]) -> str | None:
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """The exam paper by paper, then other scores, then the references."""
+    """The tasks, the exam paper by paper, other scores, then the references."""
     ranks = {paper: rank for rank, paper in enumerate(PAPERS)}
 
     def place(name: str) -> tuple[bool, int, bool, str]:
+        if task_of(name):
+            return False, -1, name != TASK_MEAN, name
         return name in REFERENCES, ranks.get(paper_of(name), len(ranks)), not lower_is_better(name), name
 
     return sorted(set(names), key=place)

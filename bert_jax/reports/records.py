@@ -3,31 +3,37 @@
 import csv
 import dataclasses
 import io
-from collections.abc import Sequence
 from typing import Any
 
-from bert_jax.reports.comparison import Outcome, Score
+from bert_jax.config.schema import flatten
+from bert_jax.reports.comparison import Comparison, Outcome, Score
 
-ARM_COLUMNS = ("synthetic", "format", "step", "epochs", "tokens", "targets", "flops", "seconds", "on_plateau")
-SCORE_COLUMNS = ("mean", "low", "high", "difference", "difference_low", "difference_high", "p", "verdict")
-COLUMNS = ("arm", "metric", *SCORE_COLUMNS, "seeds", "failed", "unfinished", *ARM_COLUMNS)
+COLUMNS = (
+    *("arm", "metric", "mean", "low", "high", "difference", "difference_low", "difference_high", "p", "verdict"),
+    *("p_equivalent", "detectable", "exploratory", "planned_verdict", "primary", "margin", "chosen_afterwards"),
+    *("seeds", "pairs", "failed", "unfinished", "collapsed", "synthetic", "format", "step", "epochs", "tokens"),
+    *("targets", "flops", "seconds", "task_seconds", "on_plateau"),
+)
 
 
 def score_record(score: Score) -> dict[str, Any]:
-    difference = dataclasses.asdict(score.difference) if score.difference else None
-    return dataclasses.asdict(score.value) | {"difference": difference, "p": score.p, "verdict": score.verdict}
+    record = dataclasses.asdict(score)
+    return record.pop("value") | record | {"planned": score.planned and score_record(score.planned)}
 
 
 def arm_record(outcome: Outcome) -> dict[str, Any]:
     arm = outcome.arm
+    tasks = [(task, {"seed": run.seed, "task": name}) for run in arm.finished for name, task in run.tasks.items()]
+    failed = [{"seed": run.seed, "error": run.error} for run in arm.runs if run.status == "failed"]
     return {
         "name": arm.name,
         "settings": arm.settings,
         "format": next(iter(arm.values("data.format")), None),
         "synthetic": any(run.data["synthetic"] for run in arm.started) if arm.started else None,
         "seeds": [run.seed for run in arm.finished],
-        "failed": [{"seed": run.seed, "error": run.error} for run in arm.runs if run.status == "failed"],
+        "failed": failed + [place | {"error": task.error} for task, place in tasks if task.error is not None],
         "unfinished": [run.seed for run in arm.runs if run.status in ("unfinished", "not started")],
+        "collapsed": [place for task, place in tasks for collapsed in task.collapsed if collapsed],
         **outcome.cost,
         "on_plateau": outcome.on_plateau,
         "metrics": {name: score_record(score) for name, score in outcome.scores.items()},
@@ -40,16 +46,17 @@ def inert(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def to_csv(arms: Sequence[dict[str, Any]]) -> str:
+def to_csv(comparison: Comparison) -> str:
     """A row for each arm and metric. An arm with no scores still has one."""
-    text = io.StringIO()
+    text, primary = io.StringIO(), comparison.primary
     writer = csv.writer(text)
     writer.writerow(COLUMNS)
-    for arm in arms:
-        counts = {name: len(arm[name]) for name in ("seeds", "failed", "unfinished")}
+    choice = {"primary": True, "margin": primary.margin, "chosen_afterwards": " ".join(primary.afterwards)}
+    for arm in map(arm_record, comparison.outcomes):
+        counts = {name: len(arm[name]) for name in ("seeds", "failed", "unfinished", "collapsed")}
         for metric, score in (arm["metrics"] or {"": {}}).items():
-            difference = score.get("difference") or {}
-            row = arm | counts | score | {"arm": arm["name"], "metric": metric, "difference": difference.get("mean")}
-            row |= {"difference_low": difference.get("low"), "difference_high": difference.get("high")}
+            row = arm | counts | {name.replace(".", "_"): value for name, value in flatten(score).items()}
+            row |= {"arm": arm["name"], "metric": metric, "difference": row.get("difference_mean")}
+            row |= choice if metric == primary.metric else {"primary": False}
             writer.writerow(inert(row.get(column)) for column in COLUMNS)
     return text.getvalue()

@@ -17,6 +17,19 @@ MOST_TRAINING_POINTS = 300  # a long run logs far more lines than a figure can s
 
 
 @dataclass(frozen=True)
+class TaskResult:
+    """One downstream task, on one pre-trained model."""
+
+    metric: str = ""  # its headline
+    metrics: dict[str, float] = field(default_factory=dict)  # empty if it failed, or the model cannot have them
+    fingerprint: str = ""
+    seconds: float = 0.0
+    collapsed: list[bool] = field(default_factory=list)  # for each fine-tuning seed
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+
+
+@dataclass(frozen=True)
 class Run:
     folder: epath.Path
     seed: int
@@ -26,6 +39,8 @@ class Run:
     log: list[dict[str, Any]] = field(default_factory=list)
     result: dict[str, Any] = field(default_factory=dict)  # empty unless it finished with finite scores
     error: str | None = None
+    tasks: dict[str, TaskResult] = field(default_factory=dict)  # without those that are pending
+    scores: dict[str, float] = field(default_factory=dict)  # the exam's, and each task's as TASK/METRIC
 
     @property
     def status(self) -> str:
@@ -70,6 +85,26 @@ def read_log(path: epath.Path) -> list[dict[str, Any]]:
     return [by_step[step] for step in sorted(by_step)]
 
 
+def read_task(folder: epath.Path) -> TaskResult | None:
+    """None while it is pending."""
+    result = read_fields(folder / "result.json", "metric", "metrics")
+    if not result:
+        failure = read_fields(folder / "failure.json", "error")
+        return TaskResult(error=failure["error"]) if failure else None
+    headline, scores = result["metric"], {name: x for name, x in result["metrics"].items() if is_number(x)}
+    undefined = [name for name in result["metrics"] if name not in scores]
+    notes = [*result.get("notes", []), *(f"{name} is not a number." for name in undefined)]
+    collapsed = [bool(run.get("collapsed")) for run in result.get("runs", [])]
+    if result["metrics"] and headline not in scores:
+        return TaskResult(headline, collapsed=collapsed, error=f"diverged: {headline} is not a number")
+    return TaskResult(headline, scores, result.get("fingerprint", ""), result.get("seconds", 0.0), collapsed, notes)
+
+
+def read_tasks(folder: epath.Path) -> dict[str, TaskResult]:
+    folders = sorted(folder.iterdir(), key=str) if folder.exists() else []
+    return {path.name: task for path in folders if (task := read_task(path))}
+
+
 def read_run(folder: epath.Path, seed: int | None = None) -> Run:
     """`seed` is the one that a sweep plans here, for a run that has no config yet."""
     # The result is written last, so reading it first never finds one without its config.
@@ -86,5 +121,7 @@ def read_run(folder: epath.Path, seed: int | None = None) -> Run:
     config = DEFAULTS | flatten(record["config"])
     if seed not in (None, config["seed"]):
         raise UserError(f"{folder} holds a run with seed {config['seed']}. Move it away, and run the sweep again.")
-    log = read_log(folder / "metrics.jsonl")
-    return Run(folder, config["seed"], config, record["data"], record["code"], log, result, error)
+    log, tasks = read_log(folder / "metrics.jsonl"), read_tasks(folder / "tasks") if result else {}
+    downstream = {f"{name}/{metric}": x for name, task in tasks.items() for metric, x in task.metrics.items()}
+    scores = result.get("metrics", {}) | downstream
+    return Run(folder, config["seed"], config, record["data"], record["code"], log, result, error, tasks, scores)

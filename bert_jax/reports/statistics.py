@@ -1,5 +1,6 @@
 """Intervals and tests over seeds. With so few, Student's t keeps its stated error rate and a bootstrap does not."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from scipy import special
 
 ALPHA = 0.05
+POWER = 0.8
 ROUNDING = 1e-12  # a mean difference this small comes from floating point, however regular it is
 
 
@@ -49,6 +51,26 @@ def p_value(differences: Sequence[float]) -> float:
     return 2 * float(special.stdtr(len(differences) - 1, -size / error)) if error else 0.0
 
 
+def equivalence_p_value(differences: Sequence[float], margin: float) -> float:
+    """Two one-sided t tests, each at half the level, so that p < ALPHA just when the interval is inside ±margin."""
+    room, error = margin - abs(mean(differences)), standard_error(differences)
+    if room < ROUNDING:
+        return 1.0
+    return 2 * float(special.stdtr(len(differences) - 1, -room / error)) if error else 0.0
+
+
+@functools.cache
+def _noncentrality(count: int, level: float) -> float:
+    """The true mean, in standard errors, that a t test of `count` values finds with a chance of POWER."""
+    critical = special.stdtrit(count - 1, 1 - level / 2)
+    return float(special.nctdtrinc(count - 1, 1 - POWER, critical))
+
+
+def detectable(differences: Sequence[float], comparisons: int) -> float:
+    """The true difference that these seeds would probably have shown, at the strictest of Holm's levels."""
+    return _noncentrality(len(differences), ALPHA / comparisons) * standard_error(differences)
+
+
 def holm(p_values: Mapping[int, float]) -> dict[int, float]:
     """Adjusts p values so that the chance of any false verdict among them is at most ALPHA."""
     adjusted, highest = {}, 0.0
@@ -58,7 +80,9 @@ def holm(p_values: Mapping[int, float]) -> dict[int, float]:
     return adjusted
 
 
-def verdict(difference: float, p: float, lower_is_better: bool) -> str:
+def verdict(difference: float, p: float, p_equivalent: float | None, lower_is_better: bool) -> str:
+    if p_equivalent is not None and p_equivalent < ALPHA:  # even if it is not zero, it is too small to matter
+        return "equivalent"
     if p >= ALPHA:
         return "inconclusive"
     return "better" if (difference < 0) == lower_is_better else "worse"

@@ -1,14 +1,15 @@
 """Gathers runs into arms: as a sweep declares them, or by their configs."""
 
-import shlex
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from etils import epath
 
 from bert_jax.config.schema import differences
 from bert_jax.errors import UserError
+from bert_jax.reports import metrics, statistics
 from bert_jax.reports.runs import Run, read_fields, read_run
 
 DATA = "data"  # stands beside the config's fields for the token store, which is known by its fingerprint
@@ -19,6 +20,8 @@ class Arm:
     name: str
     settings: dict[str, Any]
     runs: list[Run]
+    rate: float | None = None  # the learning rate, where it was picked from a list
+    rates_tried: dict[float, float | None] = field(default_factory=dict)  # to its tuning loss; None diverged
 
     @property
     def started(self) -> list[Run]:
@@ -27,6 +30,12 @@ class Arm:
     @property
     def finished(self) -> list[Run]:
         return [run for run in self.runs if run.result]
+
+    @property
+    def rate_at_an_end(self) -> str:
+        """The end of its list that the learning rate was picked from, if either."""
+        ends = {min(self.rates_tried): "lowest", max(self.rates_tried): "highest"} if len(self.rates_tried) > 1 else {}
+        return ends.get(self.rate or 0, "")
 
     def values(self, name: str) -> list[Any]:
         """The distinct values of a field among the runs; before any starts, what the arm declares."""
@@ -44,16 +53,40 @@ class Study:
     sweep: epath.Path | None = None
     varied: list[str] = field(default_factory=list)
     repeats: list[Run] = field(default_factory=list)  # left out, because their arm already has their seed
+    tasks: dict[str, str] = field(default_factory=dict)  # name to its headline score, such as sst2/accuracy
+    metric: str = ""  # this and the rest are as a sweep declares them
+    margin: float | None = None
+    planned_seeds: list[int] | None = None
+    equal_flops: bool = False
+    citation: str = ""
+    published: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @property
     def started(self) -> list[Run]:
         return [run for arm in self.arms for run in arm.started]
 
     @property
+    def finished(self) -> list[Run]:
+        return [run for arm in self.arms for run in arm.finished]
+
+    @property
     def synthetic(self) -> bool:
         return any(run.data["synthetic"] for run in self.started)
 
     @property
+    def task_names(self) -> list[str]:
+        """The tasks that are declared or found."""
+        return list(dict.fromkeys([*self.tasks, *(name for run in self.finished for name in run.tasks)]))
+
+    @functools.cached_property
+    def averaged(self) -> list[str]:
+        """The scores in the mean of the tasks: the headlines that every arm can have, and that are better higher."""
+        found = [pair for run in self.finished for pair in run.tasks.items()]
+        barred = {name for name, task in found if not task.metrics and task.error is None}
+        scores = [score for name, score in self.tasks.items() if name not in barred]
+        return [score for score in scores if not metrics.lower_is_better(score)] if len(self.tasks) > 1 else []
+
+    @functools.cached_property
     def differing(self) -> list[str]:
         """The fields that are declared or found to differ."""
         return list(dict.fromkeys([*self.varied, *differing_fields(self.started)]))
@@ -83,11 +116,17 @@ def question_about(fields: Sequence[str]) -> str:
 def read_sweep(folder: epath.Path) -> Study:
     plan = read_fields(folder / "sweep.json", "question", "command", "seeds", "varied", "arms")
     seeds = list(dict.fromkeys(plan["seeds"]))
-    arms = [
-        Arm(arm["name"], arm["settings"], [read_run(folder / arm["folder"] / f"seed-{seed}", seed) for seed in seeds])
-        for arm in plan["arms"]
-    ]
-    return Study(plan["question"] or question_about(plan["varied"]), plan["command"], arms, folder, plan["varied"])
+    arms = []
+    for arm in plan["arms"]:
+        runs = [read_run(folder / arm["folder"] / f"seed-{seed}", seed) for seed in seeds]
+        rates = arm.get("learning_rates") or {}
+        tried = {trial["rate"]: trial["loss"] for trial in rates.get("tried", [])}
+        arms.append(Arm(arm["name"], arm["settings"], runs, rates.get("chosen"), tried))
+    tasks = {task["name"]: f"{task['name']}/{task['metric']}" for task in plan.get("tasks", [])}
+    optional = ("metric", "margin", "planned_seeds", "equal_flops", "citation", "published")
+    declared = {key: plan[key] for key in optional if plan.get(key)}
+    question = plan["question"] or question_about(plan["varied"])
+    return Study(question, plan["command"], arms, folder, plan["varied"], tasks=tasks, **declared)
 
 
 def group_runs(runs: Sequence[Run]) -> tuple[list[list[Run]], list[Run]]:
@@ -108,7 +147,7 @@ def group_runs(runs: Sequence[Run]) -> tuple[list[list[Run]], list[Run]]:
     return kept, repeats
 
 
-def read_loose_runs(folders: Sequence[epath.Path], allow: Sequence[str]) -> Study:
+def read_loose_runs(folders: Sequence[epath.Path]) -> Study:
     groups, repeats = group_runs([read_run(folder) for folder in folders])
     fields = differing_fields([group[0] for group in groups])
     arms = []
@@ -116,11 +155,24 @@ def read_loose_runs(folders: Sequence[epath.Path], allow: Sequence[str]) -> Stud
         settings = {name: value_of(group[0], name) for name in fields}
         name = ", ".join(f"{name}={value}" for name, value in settings.items())
         arms.append(Arm(name or group[0].folder.name, settings, group))
-    command = shlex.join(["bert-jax", "report", *map(str, folders), *(f"--allow={name}" for name in allow)])
-    return Study(question_about(fields), command, arms, repeats=repeats)
+    return Study(question_about(fields), "", arms, repeats=repeats)
 
 
-def read_study(folders: Sequence[epath.Path], allow: Sequence[str] = ()) -> Study:
+def with_tasks(study: Study) -> Study:
+    """Where no task is declared, takes those that the runs hold. A run that has them all gains their mean."""
+    found = {name: f"{name}/{task.metric}" for run in study.finished for name, task in run.tasks.items() if task.metric}
+    study = replace(study, tasks=study.tasks or found)
+
+    def with_mean(run: Run) -> Run:
+        if not study.averaged or not all(name in run.scores for name in study.averaged):
+            return run
+        mean = statistics.mean([run.scores[name] for name in study.averaged])
+        return replace(run, scores=run.scores | {metrics.TASK_MEAN: mean})
+
+    return replace(study, arms=[replace(arm, runs=list(map(with_mean, arm.runs))) for arm in study.arms])
+
+
+def read_study(folders: Sequence[epath.Path]) -> Study:
     """One sweep folder, or any number of run folders."""
     distinct = list(dict.fromkeys(folders))
     if not distinct:
@@ -128,4 +180,4 @@ def read_study(folders: Sequence[epath.Path], allow: Sequence[str] = ()) -> Stud
     sweeps = [folder for folder in distinct if (folder / "sweep.json").exists()]
     if sweeps and len(distinct) > 1:
         raise UserError(f"{sweeps[0]} is a sweep. Report on it alone, or name its runs: {sweeps[0]}/*/seed-*")
-    return read_sweep(sweeps[0]) if sweeps else read_loose_runs(distinct, allow)
+    return with_tasks(read_sweep(sweeps[0]) if sweeps else read_loose_runs(distinct))

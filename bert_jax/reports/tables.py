@@ -1,16 +1,14 @@
-"""The report's tables."""
+"""The tables of scores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from bert_jax.reports import metrics
+from bert_jax.reports import metrics, statistics
 from bert_jax.reports.blocks import Cell, Table
-from bert_jax.reports.comparison import Outcome, metric_names
+from bert_jax.reports.comparison import Comparison, Outcome, by_seed
 from bert_jax.reports.fairness import exam_of
-from bert_jax.reports.formatting import ABSENT, abbreviated, formatted, with_interval
-from bert_jax.reports.prose import PLATEAU_MARK
-from bert_jax.reports.study import Arm, Study
+from bert_jax.reports.formatting import ABSENT, EXPLORATORY_MARK, PLATEAU_MARK, formatted, rough, with_interval
+from bert_jax.reports.runs import is_number
 
-HEADLINES_IN_A_TABLE = 3
 BLANK = Cell("")
 
 
@@ -22,24 +20,47 @@ def arm_cell(outcome: Outcome) -> Cell:
     return Cell(f"{outcome.arm.name} {PLATEAU_MARK}" if outcome.on_plateau else outcome.arm.name)
 
 
-def setting_cell(arm: Arm, name: str) -> Cell:
-    return Cell(" or ".join(map(str, arm.values(name))) or ABSENT)
-
-
-def score_cells(name: str, outcome: Outcome, baseline: Outcome) -> list[Cell]:
-    """The mean, the difference and the verdict."""
+def verdict_cell(comparison: Comparison, outcome: Outcome, name: str, planned: bool = False) -> Cell:
     score = outcome.scores.get(name)
-    if score is None:
-        return [number(ABSENT), BLANK, BLANK]
-    mean = number(with_interval(score.value))
-    if name in metrics.REFERENCES:
-        return [mean, BLANK, BLANK]
-    if outcome is baseline:
-        return [mean, BLANK, Cell("baseline", "aside")]
-    verdict = Cell(score.verdict, score.verdict) if score.verdict else Cell(ABSENT, "aside")
-    if score.verdict and (outcome.on_plateau or baseline.on_plateau):
-        verdict = Cell(f"{score.verdict} {PLATEAU_MARK}", "aside")
-    return [mean, number(with_interval(score.difference, signed=True)), verdict]
+    if outcome is comparison.baseline:
+        return Cell("baseline", "aside")
+    if score and planned:
+        score = score.planned
+    if not score or not score.verdict:
+        return Cell(ABSENT, "aside")
+    stuck = bool(outcome.on_plateau or comparison.baseline.on_plateau)
+    marks = PLATEAU_MARK * stuck + EXPLORATORY_MARK * score.exploratory
+    return Cell(f"{score.verdict} {marks}".strip(), "aside" if stuck else score.verdict)
+
+
+def mean_cell(outcome: Outcome, name: str) -> Cell:
+    """It says so when the mean lacks some of the seeds that the arm has finished."""
+    if not (score := outcome.scores.get(name)):
+        return number(ABSENT)
+    return number(with_interval(score.value) + f" (n={score.seeds})" * (score.seeds < len(outcome.arm.finished)))
+
+
+def full_cells(comparison: Comparison, outcome: Outcome, name: str) -> list[Cell]:
+    """Under `full_header`."""
+    score, mean = outcome.scores.get(name), mean_cell(outcome, name)
+    planned = [verdict_cell(comparison, outcome, name, planned=True)] * comparison.is_exploratory(name)
+    difference = with_interval(score.difference, signed=True) if score and outcome is not comparison.baseline else ""
+    return [mean, number(difference), verdict_cell(comparison, outcome, name), *planned]
+
+
+def full_header(comparison: Comparison, name: str) -> list[str]:
+    return [name, "difference", "verdict", *["on planned seeds"] * comparison.is_exploratory(name)]
+
+
+def brief_cells(comparison: Comparison, outcome: Outcome, names: Sequence[str]) -> Iterator[Cell]:
+    """Each mean, with its verdict as a remark."""
+    for name in names:
+        verdict = verdict_cell(comparison, outcome, name)
+        yield from (mean_cell(outcome, name), BLANK if verdict.text in (ABSENT, "baseline") else verdict)
+
+
+def brief_header(names: Sequence[str]) -> list[str]:
+    return [title for name in names for title in (name, "")]
 
 
 def reference_rows(outcomes: Sequence[Outcome]) -> list[tuple[str, str]]:
@@ -57,74 +78,76 @@ def reference_rows(outcomes: Sequence[Outcome]) -> list[tuple[str, str]]:
     return rows
 
 
-def main_table(outcomes: Sequence[Outcome], metric: str | None) -> Table:
-    header = ["arm", *([metric, "difference", "verdict"] if metric else []), "seeds", "epochs", "tokens", "format"]
+def main_table(comparison: Comparison) -> Table:
+    """The primary metric in full, then each task's headline."""
+    first, others = comparison.headlines[:1], comparison.headlines[1:]
+    header = ["arm", "seeds", *(title for name in first for title in full_header(comparison, name))]
+    header += brief_header(others)
     rows = []
-    for outcome in outcomes:
-        arm, cost = outcome.arm, outcome.cost
-        seeds = str(len(arm.runs)) if len(arm.finished) == len(arm.runs) else f"{len(arm.finished)}/{len(arm.runs)}"
-        sizes = [number(text) for text in (seeds, abbreviated(cost["epochs"]), abbreviated(cost["tokens"]))]
-        scores = score_cells(metric, outcome, outcomes[0]) if metric else []
-        rows.append([arm_cell(outcome), *scores, *sizes, setting_cell(arm, "data.format")])
-    if metric in metrics.TOKEN_LOSSES:
-        for label, loss in reference_rows(outcomes):
-            rows.append([Cell(label, "aside"), number(loss), *[BLANK] * (len(header) - 2)])
+    for outcome in comparison.outcomes:
+        done, planned = len(outcome.arm.finished), len(outcome.arm.runs)
+        row = [arm_cell(outcome), number(str(done) if done == planned else f"{done}/{planned}")]
+        row += [cell for name in first for cell in full_cells(comparison, outcome, name)]
+        rows.append([*row, *brief_cells(comparison, outcome, others)])
+    if comparison.primary.metric in metrics.TOKEN_LOSSES:
+        for label, loss in reference_rows(comparison.outcomes):
+            rows.append([Cell(label, "aside"), BLANK, number(loss), *[BLANK] * (len(header) - 3)])
     return Table(header, rows)
 
 
-def headline_tables(outcomes: Sequence[Outcome], primary: str | None) -> list[Table]:
-    """The other scores that most readers want, a few to a table so that each fits a terminal."""
-    wanted = [name for name in metric_names(outcomes) if name in metrics.HEADLINES or not metrics.is_from_exam(name)]
-    names = [name for name in wanted if name != primary]
-    tables = []
-    for start in range(0, len(names), HEADLINES_IN_A_TABLE):
-        shown = names[start : start + HEADLINES_IN_A_TABLE]
-        rows = []
-        for outcome in outcomes:
-            row = [arm_cell(outcome)]
-            for name in shown:
-                mean, _, verdict = score_cells(name, outcome, outcomes[0])
-                row += [mean, verdict]
-            rows.append(row)
-        tables.append(Table(["arm", *(title for name in shown for title in (name, ""))], rows))
-    return tables
+def exam_table(comparison: Comparison) -> Iterator[Table]:
+    """The exam scores that most readers want, where the main table lacks them."""
+    names = [name for name in comparison.metric_names if name in metrics.HEADLINES and name not in comparison.headlines]
+    rows = [[arm_cell(outcome), *brief_cells(comparison, outcome, names)] for outcome in comparison.outcomes]
+    if names:
+        yield Table(["arm", *brief_header(names)], rows)
 
 
-def metric_table(outcomes: Sequence[Outcome], names: Sequence[str]) -> Table:
+def metric_table(comparison: Comparison, names: Sequence[str]) -> Table:
     """Metrics in full, one under another."""
-    rows = []
+    exploratory, rows = comparison.is_exploratory(*names), []
     for name in names:
-        having = [outcome for outcome in outcomes if name in outcome.scores]
+        having = [outcome for outcome in comparison.outcomes if name in outcome.scores]
         for outcome in having:
-            label = Cell(name) if outcome is having[0] else BLANK
-            rows.append([label, arm_cell(outcome), *score_cells(name, outcome, outcomes[0])])
-    return Table(["score", "arm", "mean", "difference", "verdict"], rows)
+            score, cells = outcome.scores[name], full_cells(comparison, outcome, name)
+            cells += [BLANK] * (3 + exploratory - len(cells))
+            p = "<0.001" if score.p is not None and score.p < 0.001 else formatted(score.p, ".3f")
+            cells += [number(p), number(rough(score.detectable))] if score.verdict else [BLANK, BLANK]
+            rows.append([Cell(name) if outcome is having[0] else BLANK, arm_cell(outcome), *cells])
+    header = ["score", "arm", "mean", "difference", "verdict", *["on planned seeds"] * exploratory, "p", "could show"]
+    columns = 3 if set(names) <= set(metrics.REFERENCES) else len(header)
+    return Table(header[:columns], [row[:columns] for row in rows])
 
 
-def settings_table(study: Study) -> Table:
-    fields = study.differing
-    rows = [[Cell(arm.name), *(setting_cell(arm, name) for name in fields)] for arm in study.arms]
-    return Table(["arm", *fields], rows)
-
-
-def cost_table(outcomes: Sequence[Outcome]) -> Table:
+def before_table(comparison: Comparison) -> Table:
+    """The exam before and after, for runs that went on from a model."""
     rows = []
-    for outcome in outcomes:
-        cost = outcome.cost
-        hours = None if cost["seconds"] is None else cost["seconds"] / 3600
-        texts = [formatted(cost["step"], ",.0f"), abbreviated(cost["tokens"]), abbreviated(cost["targets"])]
-        texts += [formatted(cost["flops"], ".2e"), abbreviated(hours), abbreviated(cost["tokens_per_second"])]
-        rows.append([Cell(outcome.arm.name), *map(number, texts)])
-    return Table(["arm", "steps", "tokens", "targets", "FLOPs", "hours", "tokens/s"], rows)
+    for name in filter(metrics.HEADLINES.__contains__, comparison.metric_names):
+        for outcome in comparison.outcomes:
+            before = {run.seed: (run.result.get("metrics_before") or {}).get(name) for run in outcome.arm.finished}
+            starts: dict = {seed: score for seed, score in before.items() if is_number(score)}
+            if changes := statistics.paired_differences(by_seed(outcome.arm, name), starts):
+                start = number(with_interval(statistics.estimate([*starts.values()])))
+                change = number(with_interval(statistics.estimate(changes), signed=True))
+                rows.append([Cell(name), arm_cell(outcome), start, mean_cell(outcome, name), change])
+    return Table(["score", "arm", "before", "after", "change"], rows)
 
 
-def runs_table(study: Study) -> Table:
-    """The runs that have no score; and every run, where the code's version varies."""
-    mixed_code = len({run.code for run in study.started}) > 1
-    rows = [
-        [Cell(arm.name), number(str(run.seed)), Cell(run.status), number(f"{run.step:,}"), Cell(run.code[:8] or ABSENT)]
-        for arm in study.arms
-        for run in arm.runs
-        if mixed_code or not run.result
-    ]
-    return Table(["arm", "seed", "state", "last step", "code"], rows)
+def published_table(comparison: Comparison) -> Table:
+    """Our primary metric and the paper's figures, each with its difference from the baseline."""
+    published, ours = comparison.study.published, {outcome.arm.name: outcome for outcome in comparison.outcomes}
+    columns = list(dict.fromkeys(column for figures in published.values() for column in figures))
+    baseline, names, rows = published.get(comparison.baseline.arm.name, {}), comparison.headlines[:1], []
+    for arm in dict.fromkeys([*ours, *published]):
+        row, figures = [Cell(arm)], published.get(arm, {})
+        for name in names:
+            score = ours[arm].scores.get(name) if arm in ours else None
+            gain = Cell(with_interval(score.difference, signed=True), "aside") if score and score.difference else BLANK
+            row += [number(formatted(score.value.mean if score else None, ".3f")), gain]
+        for column in columns:
+            paired = figures is not baseline and column in figures and column in baseline
+            gain = Cell(f"{round(figures[column] - baseline[column], 6):+}", "aside") if paired else BLANK
+            row += [number(formatted(figures.get(column), "")), gain]
+        rows.append(row)
+    titles = [*(f"ours: {name}" for name in names), *(f"paper: {column}" for column in columns)]
+    return Table(["arm", *brief_header(titles)], rows)

@@ -28,6 +28,17 @@ def wrapped(text: str, columns: int = WIDTH, first: str = "") -> list[str]:
     return wrapper.wrap(one_line(text)) or [""]
 
 
+def pieces(table: Table) -> list[Table]:
+    """A table that is too wide goes on below, under its first column again."""
+    sizes = [max(width(title), *(width(row[n].text) for row in table.rows)) for n, title in enumerate(table.header)]
+    sizes[0], parts = min(sizes[0], NARROWEST_NAMES), [[0]]
+    for group in table.groups[1:]:
+        if parts[-1][1:] and sum(sizes[n] + 2 for n in (*parts[-1], *group)) - 2 > WIDTH:
+            parts.append([0])
+        parts[-1] += [n for n in group if sizes[n]]
+    return [Table([table.header[n] for n in part], [[row[n] for n in part] for row in table.rows]) for part in parts]
+
+
 def table_text(table: Table) -> str:
     rows = [[one_line(text) for text in row] for row in (table.header, *([c.text for c in row] for row in table.rows))]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
@@ -57,7 +68,7 @@ def block_text(block: Block) -> str:
         case Bullets(items):
             return "\n".join(line for item in items for line in wrapped(item, first="- "))
         case Table():
-            return table_text(block)
+            return "\n\n".join(map(table_text, pieces(block)))
     return ""
 
 

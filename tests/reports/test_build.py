@@ -8,7 +8,8 @@ from reports.made_up import UNIGRAM, exam, write_run, write_sweep
 from bert_jax.errors import UserError
 from bert_jax.reports.build import report
 
-FILES = ("report.md", "report.html", "results.csv")
+FILES = ("report.md", "report.html", "results.csv", "table.tex")
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 
 def strict_json(result):
@@ -31,14 +32,17 @@ def test_a_finished_sweep(tmp_path):
     expected = {"name": "low", "settings": {"mask.rate": 0.16}, "seeds": [0, 1, 2], "epochs": 2, "on_plateau": False}
     assert expected.items() <= record["arms"][1].items()
 
-    assert " ".join(row_of(result, "low")) == "low 2.700 ± 0.485 -0.500 ± 0.025 better 3 2 4M random_pairs"
+    assert " ".join(row_of(result, "low")) == "low 3 2.700 ± 0.485 -0.500 ± 0.025 better"
     assert row_of(result, "word frequencies")[-1] == "6.500"
     assert '"low" is better (-0.500 ± 0.025)' in result.answer and "downstream scores decide" in result.answer
     assert record["report"] == str(tmp_path / "report.html") and result.text.endswith(record["report"])
-    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+    assert result.answer.startswith("The exam cannot decide") and "add --tasks=" in result.answer
+    assert "could have shown a difference of about 0.46 " in result.answer
     markdown = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert "| low | 0.16 |" in markdown and "| low | 1,000 | 4M | 600k | 3.60e+13 | 0.1 |" in markdown
-    assert not any(word in markdown for word in ("synthetic", "†", "versions of the code", "skip"))
+    assert (
+        "| low | 0.16 |" in markdown and "| low | random_pairs | 1,000 | 2 | 4M | 600k | 3.60e+13 | 0.1 |" in markdown
+    )
+    assert not any(word in markdown for word in ("synthetic", "†", "‡", "afterwards", "versions of the code", "skip"))
 
 
 def test_a_sweep_under_way_shows_every_run(tmp_path):
@@ -60,7 +64,7 @@ def test_a_sweep_under_way_shows_every_run(tmp_path):
     assert (later["metrics"], later["tokens"], later["on_plateau"]) == ({}, None, None)
     assert "No verdict" in result.answer and "2 of 9" in result.answer
     assert "1/3" in row_of(result, "wild") and "out of memory" in result.text
-    assert "| base | 1 | unfinished | 500 |" in (sweep / "report.md").read_text(encoding="utf-8")
+    assert "| base | 1 | 500 | c0c0c0c0 | unfinished |" in (sweep / "report.md").read_text(encoding="utf-8")
     assert "\nlater," in (sweep / "results.csv").read_text()
 
 
@@ -73,7 +77,7 @@ def test_a_sweep_that_has_not_begun(tmp_path):
 def test_one_seed_gives_no_interval_and_no_verdict(tmp_path):
     score = strict_json(report(write_sweep(tmp_path, {"a": [3], "b": [2]}, seeds=1)))["arms"][1]["metrics"]["mlm_loss"]
     difference = {"mean": -1, "low": None, "high": None}
-    assert score == {"mean": 2, "low": None, "high": None, "difference": difference, "p": None, "verdict": None}
+    assert {name: x for name, x in score.items() if x} == {"mean": 2, "seeds": 1, "pairs": 1, "difference": difference}
 
 
 def loose(tmp_path, *arms):
@@ -103,7 +107,7 @@ def test_the_plateau_crowns_no_winner(tmp_path, losses):
 
 def test_one_collapsed_seed_is_named(tmp_path):
     result = report(*loose(tmp_path, [exam(3.0), exam(6.4), exam(3.0)]))
-    assert "seed 1 stayed on the word-frequency plateau" in result.notes[0]
+    assert "stayed on the word-frequency plateau" in result.notes[0] and "(seed 1)" in result.notes[0]
 
 
 def test_a_score_that_an_arm_cannot_have_is_absent(tmp_path):
@@ -144,7 +148,7 @@ def test_two_corpora_are_two_arms_once_allowed(tmp_path):
     assert not (tmp_path / "out").exists()
     result = report(*runs, allow=["data"])
     assert [arm["name"] for arm in result.arms] == ["data=aaaaaaaaaaaa", "data=ee"]
-    assert "--allow for data" in result.notes[0]
+    assert "--allow for data" in result.answer
 
 
 def test_synthetic_text_skipped_text_and_mixed_code_are_told(tmp_path):

@@ -1,12 +1,13 @@
 import shutil
 
 import pytest
-from reports.made_up import exam, write_run, write_sweep
+from reports.made_up import compared, exam, task, write_run, write_sweep
 
 from bert_jax.errors import UserError
-from bert_jax.reports.comparison import compare
+from bert_jax.reports.answer import answer
+from bert_jax.reports.build import report
 from bert_jax.reports.fairness import check_fairness
-from bert_jax.reports.prose import answer, notes
+from bert_jax.reports.notes import notes
 from bert_jax.reports.study import read_study
 
 OTHER_TEXT = {"data": {"fingerprint": "ee" * 16}}
@@ -82,19 +83,27 @@ def test_a_run_copied_to_another_seed_is_refused(tmp_path):
     ],
 )
 def test_different_exams_are_not_ranked_but_downstream_scores_are(tmp_path, field, value, data, reason):
-    first = [{"metrics": exam(4 + seed / 99, f1=0.5 + seed / 99)} for seed in range(3)]
-    second = [{"metrics": exam(2.0, f1=0.9), "settings": {field: value}, "data": data}] * 3
-    study = read_study([write_sweep(tmp_path, {"a": first, "b": second}, varied=[field])])
-    check_fairness(study, ())
-    outcomes = compare(study.arms)
-    loss = outcomes[1].scores["mlm_loss"]
+    first = [{"metrics": exam(4 + seed / 99), "tasks": {"mlm_x": task(0.5 + seed / 99)}} for seed in range(3)]
+    second = [{"metrics": exam(2.0), "tasks": {"mlm_x": task(0.9)}, "settings": {field: value}, "data": data}] * 3
+    sweep = write_sweep(tmp_path, {"a": first, "b": second}, varied=[field], metric="mlm_loss")
+    result = compared(sweep)
+    loss, downstream = (result.outcomes[1].scores[name] for name in ("mlm_loss", "mlm_x/accuracy"))
     assert (loss.value.mean, loss.difference, loss.verdict) == (2, None, None)
-    assert outcomes[1].scores["f1"].verdict == "better"
-    assert "different exams" in answer(study, outcomes)
-    assert any(reason in note for note in notes(study, outcomes, ()))
+    assert downstream.verdict == "better"
+    assert "different exams" in answer(result, ())[0]
+    assert any(reason in note for note in notes(result))
 
 
 def test_one_exam_length_makes_row_lengths_comparable(tmp_path):
     short = {"metrics": exam(2.0), "settings": {"data.length": 32, "exam.length": 128}}
     sweep = write_sweep(tmp_path, {"a": [4, 4.1, 4.2], "b": [short] * 3}, varied=["data.length", "exam.length"])
-    assert compare(read_study([sweep]).arms)[1].scores["mlm_loss"].verdict == "better"
+    assert compared(sweep).outcomes[1].scores["mlm_loss"].verdict == "better"
+
+
+def test_a_task_with_other_data_or_settings_is_refused(tmp_path):
+    results = [task(0.8), task(None, fingerprint=""), task(0.9, fingerprint="f1")]
+    runs = [write_run(tmp_path / str(seed), seed, tasks={"my task": own}) for seed, own in enumerate(results)]
+    check(*runs[:2])
+    with pytest.raises(UserError, match="0 and .*2 differ in the data or settings .* '--allow=tasks/my task'"):
+        check(*runs)
+    assert "--allow for tasks/my task" in report(*runs, allow=["tasks/my task"]).answer

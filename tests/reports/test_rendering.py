@@ -1,26 +1,17 @@
 import csv
 import io
-import json
-import warnings
+import re
 from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
-from reports.made_up import UNIGRAM, exam, write_run, write_sweep
+from reports.awkward import COMMAND, ERROR, MARKUP, NAMES, QUESTION, TASK, TOKEN
 
-from bert_jax.reports import curves, terminal
+from bert_jax.reports import latex, terminal
 from bert_jax.reports.blocks import Cell, Paragraph, Table
-from bert_jax.reports.build import report
 from bert_jax.reports.formatting import abbreviated, with_interval
 from bert_jax.reports.markdown import to_markdown
-from bert_jax.reports.runs import read_log
 from bert_jax.reports.statistics import Estimate
-from bert_jax.reports.study import read_study
-
-NAMES = ["=1+1", "<script>a</script> | *b* &amp;", r"_$\frac$_ [x](y)", "日本語"]
-QUESTION = "</title><b>Does</b> `$body` help? #"
-ERROR = '<img src="x"> in __init__'
-COMMAND = "bert-jax sweep '</pre>'\n```\n<i>"
 
 
 class Page(HTMLParser):
@@ -41,71 +32,56 @@ def markdown_page(text):
     return Page(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text))
 
 
-@pytest.fixture(scope="module")
-def awkward(tmp_path_factory):
-    arms = {name: [4.0 - index, 4.1 - index, {"state": ERROR}] for index, name in enumerate(NAMES)}
-    sweep = write_sweep(tmp_path_factory.mktemp("awkward"), arms, question=QUESTION, command=COMMAND)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)  # a glyph that the font lacks
-        report(sweep)
-    return sweep
-
-
-@pytest.mark.parametrize(
-    ("file", "parse", "image"), [("report.html", Page, "data:image/png;"), ("report.md", markdown_page, "curves.png")]
-)
-def test_users_text_stays_text(awkward, file, parse, image):
+@pytest.mark.parametrize(("file", "parse"), [("report.html", Page), ("report.md", markdown_page)])
+def test_users_text_stays_text(awkward, file, parse):
     page = parse((awkward / file).read_text(encoding="utf-8"))
-    assert {*NAMES, QUESTION, COMMAND} <= set(page.texts)
-    assert any(text.endswith(ERROR) for text in page.texts)
-    assert not {"script", "b", "i", "em", "strong", "a", "link"} & set(page.tags)
-    assert [link[: len(image)] for link in page.links] == [image]
+    assert {*NAMES, QUESTION, COMMAND, f"paper: {MARKUP}", TOKEN} <= set(page.texts)
+    assert any(text.endswith(ERROR) for text in page.texts) and f"Task: {TASK}" in page.texts
+    assert not {"script", "b", "i", "em", "a", "link"} & set(page.tags)
+    figures = [f"{name}.png" for name in ("forest", "response", "curves", "positions")]
+    assert page.links == (figures if file == "report.md" else [])
+    assert all((awkward / name).read_bytes().startswith(b"\x89PNG") for name in figures)
+    assert all((awkward / name).with_suffix(".pdf").read_bytes().startswith(b"%PDF") for name in figures)
+
+
+def test_markdown_explains_what_the_figures_cannot_draw(awkward):
+    assert '"arm 4" stands for "日本語"' in (awkward / "report.md").read_text(encoding="utf-8")
+
+
+def test_latex_holds_only_our_own_commands_and_columns(awkward):
+    _, *lines = (awkward / "table.tex").read_text(encoding="utf-8").splitlines()
+    text = re.sub(r"\\[\\&%$#_{}]", "", "\n".join(lines))
+    assert not set("%#_~") & set(text) and text.count("{") == text.count("}")
+    assert not {r"\frac", r"\input"} & set(re.findall(r"\\[a-z]+", text))
+    assert [line.count("&") for line in text.splitlines() if "&" in line] == [6] * (1 + len(NAMES))
+    assert "日本語" in text and r"\toprule" in text
+
+
+def test_latex_escapes():
+    assert latex.escaped('[a]*--b 5% "q" x^2\n') == r"{[}a{]}{*}-{}-b 5\% ``q'' x\textasciicircum{}2 "
 
 
 @pytest.mark.parametrize("text", ["- a", "1. a", "# a", "---", "> a", "    a", "~~a~~", "-0.5", "a_b_ c"])
 def test_a_markdown_paragraph_stays_a_paragraph(text):
-    page = markdown_page(to_markdown([Paragraph(text)]))
+    page = markdown_page(to_markdown([Paragraph(text)], {}))
     assert (page.tags, page.texts[0]) == (["p"], text.strip())
 
 
 def test_csv_has_no_formulas_but_keeps_negative_numbers(awkward):
-    rows = csv.DictReader(io.StringIO((awkward / "results.csv").read_text(encoding="utf-8")))
+    rows = list(csv.DictReader(io.StringIO((awkward / "results.csv").read_text(encoding="utf-8"))))
     losses = [row for row in rows if row["metric"] == "mlm_loss"]
     assert [row["arm"] for row in losses] == ["'=1+1", *NAMES[1:]]
-    assert [float(row["difference"]) for row in losses[1:]] == pytest.approx([-1, -2, -3])
+    assert [float(row["difference"]) for row in losses[1:]] == pytest.approx([-0.08, -0.16, -0.24], abs=0.05)
+    assert not any(text.startswith(("=", "@")) for row in rows for text in row.values())
     assert (losses[0]["difference"], losses[0]["seeds"], losses[0]["failed"]) == ("", "2", "1")
 
 
-def test_the_legend_numbers_what_it_cannot_draw(awkward):
-    study = read_study([awkward])
-    labels = [text.get_text() for text in curves.draw(study).legends[0].get_texts()]
-    assert labels[2:] == [f"3: {NAMES[2]}", "arm 4", "word frequencies alone"]
-    assert 'Arm 4 is "日本語".' in curves.caption(study)
-
-
-def test_the_band_is_over_finished_seeds_and_other_runs_are_drawn_apart(tmp_path):
-    stopped = {"state": "unfinished", "metrics": exam(1.0), "data": {"synthetic": True}}
-    study = read_study([write_sweep(tmp_path, {"a": [3.0, 4.0, stopped]})])
-    assert list(curves.band(study.arms[0].finished, "tune/mlm_loss")[:, -1]) == [4e6, 3.5, 3.0, 4.0]
-    (axes,) = curves.draw(study).axes
-    mean, apart, frequencies = (tuple(line.get_xydata()[-1]) for line in axes.lines)
-    assert (mean, apart, frequencies[1]) == ((4e6, 3.5), (2e6, 2.0), UNIGRAM)
-    assert "synthetic" in axes.get_xlabel()
-
-
-@pytest.mark.parametrize(
-    ("arms", "expected"), [([{}], ["train/loss"]), ([exam(3), {"clm_loss": 3}], ["tune/mlm_loss", "tune/clm_loss"])]
-)
-def test_each_kind_of_loss_has_its_own_panel(tmp_path, arms, expected):
-    runs = [write_run(tmp_path / str(seed), seed, metrics) for seed, metrics in enumerate(arms)]
-    assert curves.panels(read_study(runs)) == expected
-
-
-def test_a_long_log_is_thinned_but_keeps_its_exams_and_its_end(tmp_path):
-    lines = [{"step": step} | ({"tune/mlm_loss": 3} if step % 997 == 0 else {}) for step in range(5000)]
-    (tmp_path / "log").write_text("\n".join(map(json.dumps, lines)))
-    steps = [line["step"] for line in read_log(tmp_path / "log")]
-    assert len(steps) < 400 and {*range(0, 5000, 997), 4999} <= set(steps)
+def test_a_wide_terminal_table_goes_on_below_and_keeps_remarks_with_their_scores():
+    header = ["arm", *(title for n in range(9) for title in (f"task{n}/accuracy", ""))]
+    row = [Cell("a"), *(cell for n in range(9) for cell in (Cell(f"0.{n}", "number"), Cell(f"remark{n}")))]
+    lines = terminal.to_text([Table(header, [row])]).splitlines()
+    assert max(map(len, lines)) <= 120
+    assert all(any(re.match(rf"a .*0\.{n}  remark{n}", line) for line in lines) for n in range(9))
 
 
 def test_terminal_tables_align_wrap_and_carry_no_control_codes():
