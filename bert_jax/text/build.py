@@ -2,10 +2,10 @@
 
 import array
 import collections
+import itertools
 import pickle
-import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import IO
 
@@ -16,14 +16,16 @@ from bert_jax.config.schema import DataConfig
 from bert_jax.console import progress, say
 from bert_jax.errors import UserError
 from bert_jax.text import wordpiece
+from bert_jax.text.encoding import Encoder
 from bert_jax.text.held_out import choose_held_out, hash_document
+from bert_jax.text.japanese import MeCab, count_kana
 from bert_jax.text.sources import Part
 from bert_jax.text.store import write_store
-from bert_jax.text.tokenizer import Vocabulary
-from bert_jax.text.workers import encode_batches
+from bert_jax.text.tokens import HALF_A_CHARACTER
+from bert_jax.text.vocabulary import Vocabulary
+from bert_jax.text.workers import map_batches
 
 BATCH_CHARACTERS = 500_000
-HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell these, as where an emoji was cut in two
 
 Batch = list[tuple[int, str]]  # documents, each after its hash
 
@@ -34,7 +36,7 @@ class Spool:
     def __init__(self, file: IO[bytes], documents: Iterable[str]) -> None:
         self.file = file
         self.hashes = array.array("Q")
-        self.characters = self.empty = self.batches = 0
+        self.characters = self.kana = self.empty = self.batches = 0
         batch: Batch = []
         spooled = 0
         for text in map(clean_document, documents):
@@ -52,6 +54,7 @@ class Spool:
     def _write(self, batch: Batch) -> None:
         pickle.dump(batch, self.file)
         self.batches += 1
+        self.kana += count_kana("".join(text for _, text in batch))
 
     def read(self, description: str) -> Iterator[Batch]:
         self.file.seek(0)
@@ -79,14 +82,28 @@ def build_store(folder: epath.Path, parts: list[Part], vocabulary: Vocabulary | 
             raise UserError(f"data.source: {data.source} holds no text. Name a source that is not empty.")
         split_of = choose_held_out(np.asarray(spool.hashes), data.held_out).split_of
         if vocabulary is None:
-            training = (
-                pair for batch in spool.read("Learning words") for pair in batch if split_of(pair[0]) == "train"
-            )
-            sample = _mark_sample((text for _, text in training), wordpiece.SAMPLE_CHARACTERS / spool.characters)
-            vocabulary = wordpiece.learn_wordpiece(sample, data.vocab_size, data.lowercase)
+            vocabulary = _learn(spool, split_of, data)
         batches = ([(split_of(key), text) for key, text in batch] for batch in spool.read("Tokenizing"))
-        with closing(encode_batches(batches, spool.batches, vocabulary, data.language)) as encoded:
-            write_store(folder, encoded, vocabulary, any(part.synthetic for part in parts), spool.empty)
+        facts = {
+            "synthetic": any(part.synthetic for part in parts),
+            "skipped_empty": spool.empty,
+            "kana_share": spool.kana / spool.characters,
+        }
+        with closing(map_batches(Encoder(vocabulary, data.language).encode_named, batches, spool.batches)) as encoded:
+            write_store(folder, encoded, vocabulary, facts)
+
+
+def choose_mecab(data: DataConfig) -> MeCab | None:
+    """What cuts the words of a learned vocabulary, if BERT's own rules do not."""
+    return MeCab(lowercase=data.lowercase) if data.language == "ja" else None
+
+
+def _learn(spool: Spool, split_of: Callable[[int], str], data: DataConfig) -> Vocabulary:
+    training = ([text for key, text in batch if split_of(key) == "train"] for batch in spool.read("Learning words"))
+    sample = _mark_sample(training, wordpiece.SAMPLE_CHARACTERS / spool.characters)
+    if mecab := choose_mecab(data):
+        return wordpiece.learn_japanese(sample, spool.batches, data.vocab_size, mecab)
+    return wordpiece.learn_wordpiece(itertools.chain.from_iterable(sample), data.vocab_size, data.lowercase)
 
 
 def _read_parts(parts: list[Part]) -> Iterator[str]:
@@ -106,10 +123,12 @@ def _read_parts(parts: list[Part]) -> Iterator[str]:
         say(f"Read {first}{f' and {len(others):,} more' if others else ''} as {layout}.")
 
 
-def _mark_sample(documents: Iterable[str], share: float) -> Iterator[tuple[str, bool]]:
+def _mark_sample(batches: Iterable[list[str]], share: float) -> Iterator[list[wordpiece.Marked]]:
     """Marks `share` of the text, evenly spread over the corpus."""
     owed = 0.0
-    for text in documents:
-        in_sample = owed >= 0
-        owed += len(text) * (share - in_sample)
-        yield text, in_sample
+    for batch in batches:
+        marked = []
+        for text in batch:
+            marked.append((text, in_sample := owed >= 0))
+            owed += len(text) * (share - in_sample)
+        yield marked

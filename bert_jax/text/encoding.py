@@ -26,8 +26,7 @@ LOCAL_NORMALIZERS = ("BertNormalizer", "Lowercase", "StripAccents", "Precompiled
 class Encoder:
     def __init__(self, vocabulary: Vocabulary, language: str) -> None:
         definition = json.loads(vocabulary.definition)
-        self.tokenizer = vocabulary.plain_tokenizer
-        self.mecab = vocabulary.mecab
+        self.vocabulary = vocabulary
         self.byte_level = any(step["type"] == "ByteLevel" for step in _steps(definition["pre_tokenizer"]))
         self.by_chunk = _stops_at_spaces(definition)
         self.language = vocabulary.language or language
@@ -41,11 +40,15 @@ class Encoder:
         look_up = self._cache_with(itertools.chain.from_iterable(itertools.chain.from_iterable(chunked))).__getitem__
         return [[tokens for chunks in text if (tokens := b"".join(map(look_up, chunks)))] for text in chunked]
 
+    def encode_named(self, batch: list[tuple[str, str]]) -> list[tuple[str, list[bytes]]]:
+        """The same for documents that each follow the name of their split."""
+        return list(zip((split for split, _ in batch), self.encode([text for _, text in batch]), strict=True))
+
     def _chunk(self, paragraph: str) -> Iterable[list[str]]:
         after_space = False
         for spaced in split_sentences(paragraph, self.language):
-            if self.mecab:
-                yield self.mecab.words(spaced)
+            if mecab := self.vocabulary.mecab:
+                yield mecab.words(spaced)
             elif sentence := spaced.strip():
                 if not self.by_chunk:
                     chunks = [sentence]
@@ -72,7 +75,7 @@ class Encoder:
 
     def _tokenize(self, chunks: list[str]) -> list[bytes]:
         texts = [chunk[1:] if chunk.startswith(NO_SPACE) else " " + chunk for chunk in chunks]
-        ids, _, starts_word, ends = run_tokenizer(self.tokenizer, texts, with_spans=False)
+        ids, _, starts_word, ends = run_tokenizer(self.vocabulary.plain_tokenizer, texts, with_spans=False)
         packed = (ids << 1 | starts_word).astype(self.dtype).tobytes()
         width = self.dtype.itemsize
         return [packed[start * width : end * width] for start, end in itertools.pairwise(ends.tolist())]

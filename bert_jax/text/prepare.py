@@ -15,12 +15,14 @@ from bert_jax.config.schema import DataConfig
 from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, cache_path, is_local, to_path
-from bert_jax.text.build import build_store
+from bert_jax.text.build import build_store, choose_mecab
+from bert_jax.text.japanese import MeCab, load_tagger
 from bert_jax.text.sources import Part, find_parts
 from bert_jax.text.store import RECORD, Store, open_store
-from bert_jax.text.tokenizer import Vocabulary, load_vocabulary
+from bert_jax.text.tokenizer import load_vocabulary
+from bert_jax.text.vocabulary import Vocabulary
 
-RECIPE = 1  # raise it with any change that makes the same source and settings give another store
+RECIPE = 2  # raise it with any change that makes the same source and settings give another store
 
 
 def prepare_store(data: DataConfig, cache_dir: PathLike | None = None) -> Store:
@@ -49,9 +51,16 @@ def prepare_store(data: DataConfig, cache_dir: PathLike | None = None) -> Store:
 def _cache_key(parts: list[Part], vocabulary: Vocabulary | None, data: DataConfig) -> str:
     tokenizer = vocabulary.fingerprint if vocabulary else [data.vocab_size, data.lowercase]
     libraries = [importlib.metadata.version(name) for name in ("sentencex", "tokenizers")]
+    if mecab := vocabulary.mecab if vocabulary else choose_mecab(data):
+        libraries += _describe_mecab(mecab)
     settings = [data.encoding, data.language, data.column, float(data.held_out)]
     key = json.dumps([RECIPE, libraries, settings, tokenizer, [part.digest for part in parts]])
     return hashlib.sha256(key.encode()).hexdigest()[:24]
+
+
+def _describe_mecab(mecab: MeCab) -> list[str]:
+    load_tagger(mecab.dictionary)  # says what to install, before any text is read
+    return [f"{name} {importlib.metadata.version(name)}" for name in ("fugashi", mecab.dictionary)]
 
 
 def _local_cache() -> epath.Path:

@@ -13,12 +13,14 @@ from etils import epath
 
 from bert_jax.errors import UserError
 from bert_jax.files import read_record, write_record
-from bert_jax.text.tokenizer import Vocabulary, load_vocabulary
+from bert_jax.text.tokenizer import load_vocabulary
+from bert_jax.text.vocabulary import Vocabulary
 
 SPLITS = ("train", "tune", "report")
 ARRAYS = ("tokens", "sentences", "documents")
 RECORD = "store.json"  # written last
 OFFSET = np.dtype("<i8")
+MOSTLY_JAPANESE = 0.2  # a share of kana: Japanese prose has at least about twice that
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,12 @@ class Store:
     report: Split
     counts: np.ndarray = field(repr=False)  # occurrences of each id in `train`
     skipped_empty: int = 0
+    kana_share: float = 0.0  # of the text's characters
+
+    @property
+    def lacks_words(self) -> bool:
+        """Whether the text is mostly Japanese but was not cut by MeCab, so that its word starts mark no real words."""
+        return self.kana_share > MOSTLY_JAPANESE and not self.vocabulary.mecab
 
     @property
     def has_exam(self) -> bool:
@@ -83,19 +91,22 @@ def open_store(path: epath.Path) -> Store:
 
     dtypes = dict(zip(ARRAYS, (token_dtype(vocabulary.size), OFFSET, OFFSET), strict=True))
     train, tune, report = (Split(*(view(f"{split}.{name}", dtypes[name]) for name in ARRAYS)) for split in SPLITS)
-    counts, skipped = view("counts", OFFSET), record["skipped_empty"]
-    return Store(path, record["fingerprint"], record["synthetic"], vocabulary, train, tune, report, counts, skipped)
+    facts = {name: record[name] for name in ("fingerprint", "synthetic", "skipped_empty", "kana_share")}
+    counts = view("counts", OFFSET)
+    return Store(path, vocabulary=vocabulary, train=train, tune=tune, report=report, counts=counts, **facts)
 
 
 def write_store(
     path: epath.Path,
     batches: Iterable[list[tuple[str, list[bytes]]]],
     vocabulary: Vocabulary,
-    synthetic: bool,
-    skipped_empty: int,
+    facts: dict[str, Any],
 ) -> None:
-    """Each batch lists documents: the name of a split, and the packed tokens of each sentence."""
-    dtype = token_dtype(vocabulary.size)
+    """Each batch lists documents: the name of a split, and the packed tokens of each sentence.
+
+    `facts` holds the fields of a Store that only its source can tell.
+    """
+    dtype, skipped_empty = token_dtype(vocabulary.size), facts["skipped_empty"]
     names = [f"{split}.{name}" for split in SPLITS for name in ARRAYS]
     digests = {name: hashlib.sha256() for name in names}
     counts, written = np.zeros(vocabulary.size, OFFSET), dict.fromkeys(SPLITS, 0)
@@ -130,7 +141,7 @@ def write_store(
     content = vocabulary.fingerprint + "".join(digest.hexdigest() for digest in digests.values())
     record = {
         "fingerprint": hashlib.sha256(content.encode()).hexdigest(),
-        "synthetic": synthetic,
+        **facts,
         "skipped_empty": skipped_empty,
         "bytes": {file.name: os.path.getsize(file) for file in sorted(path.iterdir())},
     }

@@ -110,7 +110,9 @@ def _from_listing(listing: str, config: Config, name: str, mecab: MeCab | None) 
         return word_tokenizer(ids, characters=config.get("subword_tokenizer_type") == "character")
     kind = config.get("tokenizer_class") or _read_json(name, "config.json").get("tokenizer_class")
     if kind == "BertJapaneseTokenizer":
-        return bert_tokenizer(ids, bool(config.get("do_lower_case")), None, split_kanji=False)
+        tokenizer = bert_tokenizer(ids, bool(config.get("do_lower_case")), None, split_kanji=False)
+        tokenizer.decoder = decoders.WordPiece(cleanup=False)
+        return tokenizer
     guesses: Config = {"do_lower_case": not any("A" <= token[:1] <= "Z" for token in ids)}
     if "do_lower_case" not in config and "が" in ids:  # it was learned with voicing marks
         guesses["strip_accents"] = False

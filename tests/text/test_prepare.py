@@ -19,7 +19,7 @@ from bert_jax.errors import UserError
 from bert_jax.text import build, encoding, prepare, wordpiece, workers
 from bert_jax.text.held_out import choose_held_out, hash_document
 from bert_jax.text.stories import generate_stories
-from bert_jax.text.tokenizer import BERT_SPECIALS
+from bert_jax.text.vocabulary import BERT_SPECIALS
 
 
 def documents(count):
@@ -262,10 +262,13 @@ def test_tfds_gives_the_store_of_the_same_text_in_a_file(tmp_path, run, corpus, 
 
 @pytest.mark.outside
 @pytest.mark.parametrize(
-    ("source", "settings", "most_unknown"),
-    [("en/wikipedia-07.jsonl.xz", {"vocab_size": 2000}, 1e-3), ("ja/wikipedia-00.jsonl.xz", {"language": "ja"}, 1e-5)],
+    ("source", "settings", "most_unknown", "most_unknown_held_out"),
+    [
+        ("en/wikipedia-07.jsonl.xz", {"vocab_size": 2000}, 1e-3, 2e-3),
+        ("ja/wikipedia-00.jsonl.xz", {"language": "ja"}, 1e-5, 1e-3),
+    ],
 )
-def test_real_text_has_few_unknown_tokens(run, corpora, source, settings, most_unknown):
+def test_real_text_has_few_unknown_tokens(run, corpora, source, settings, most_unknown, most_unknown_held_out):
     store = run(corpora / source, **settings)
     assert store.unknown_rate < most_unknown
-    assert np.mean(store.report.tokens >> 1 == store.vocabulary.unk) < 2e-3
+    assert np.mean(store.report.tokens >> 1 == store.vocabulary.unk) < most_unknown_held_out

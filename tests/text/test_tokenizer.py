@@ -8,14 +8,18 @@ import sys
 
 import numpy as np
 import pytest
+from parity import MASKED, MODEL_TYPES, assert_same_as_transformers, each_text
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from bert_jax.errors import UserError
 from bert_jax.files import to_path
-from bert_jax.text import encoding
+from bert_jax.text import encoding, tokens
 from bert_jax.text.encoding import Encoder
+from bert_jax.text.hub import find_file
 from bert_jax.text.sentences import split_sentences
-from bert_jax.text.tokenizer import BERT_SPECIALS, load_vocabulary, make_vocabulary
+from bert_jax.text.tokenizer import load_vocabulary
+from bert_jax.text.tokens import tokenize
+from bert_jax.text.vocabulary import BERT_SPECIALS, make_vocabulary
 from bert_jax.text.wordpiece import learn_wordpiece
 
 SPELLED = "a [SEP] b [MASK] [CLS] <s> c </s> <mask><pad> <unk>"
@@ -99,6 +103,24 @@ def test_the_chunk_cache_changes_no_id_and_text_spells_no_special_token(kind, mo
     assert set(ids_of(vocabulary, SPELLED)).isdisjoint(vocabulary.special_ids)
 
 
+@pytest.mark.parametrize("kind", ["wordpiece", "bytes", "unigram"])
+@pytest.mark.parametrize("masks", [False, True])
+def test_whole_texts_get_the_ids_and_places_that_the_library_gives(kind, masks, monkeypatch):
+    monkeypatch.setattr(tokens, "TEXTS_AT_ONCE", 7)
+    vocabulary = small_vocabulary(kind)
+    reference, marker = Tokenizer.from_str(vocabulary.definition), vocabulary.tokens[vocabulary.mask]
+    texts = ["", *(text.replace("?", "[MASK]" * masks) for text in random_paragraphs(200)), "[MASK]" * masks]
+    for text, (ids, spans, starts_word) in zip(texts, each_text(tokenize(vocabulary, texts, masks)), strict=True):
+        shown = text.replace("[MASK]", marker)  # every marker is six characters long
+        whole = reference.encode(shown, add_special_tokens=False)
+        assert ids == whole.ids
+        assert [shown[start:end] for start, end in spans] == [shown[start:end].lstrip() for start, end in whole.offsets]
+        assert starts_word == [word != before for before, word in itertools.pairwise([None, *whole.word_ids])]
+    assert set(tokenize(vocabulary, [SPELLED]).ids).isdisjoint(vocabulary.special_ids)
+    assert tokenize(vocabulary, ["a \ud83d b"], masks).spans[-1].tolist() == [4, 5]
+    assert tokenize(vocabulary, [], masks).starts.tolist() == [0]
+
+
 def test_learning_repeats_in_other_processes_with_any_number_of_cores():
     text = "ab ac ad " + " ".join(random_paragraphs(200))
     script = (
@@ -155,6 +177,18 @@ def test_ids_in_vocab_txt_are_line_numbers(tmp_path):
     assert ids_of(load_vocabulary(tmp_path), "Zed A") == [vocabulary.unk, 0]
 
 
+def test_a_bare_japanese_listing_keeps_its_voicing_marks(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join([*BERT_SPECIALS, "か", "が", "a"]))
+    assert ids_of(load_vocabulary(tmp_path), "か が A") == [5, 6, 7]
+
+
+def test_an_added_token_with_the_wrong_id_is_refused(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(BERT_SPECIALS))
+    (tmp_path / "added_tokens.json").write_text('{"covid": 9}')
+    with pytest.raises(UserError, match="'covid' has id 9, but its place in the vocabulary is 5"):
+        load_vocabulary(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -162,13 +196,15 @@ def test_ids_in_vocab_txt_are_line_numbers(tmp_path):
         ("vocab.txt", "\n".join(BERT_SPECIALS[:-1]), r"lacks \[MASK\]"),
         ("tokenizer.json", "{", "tokenizer.json cannot be read"),
         ("tokenizer.json", Tokenizer(models.BPE({"<pad>": 0, "<s>": 1, "</s>": 2}, [])).to_str(), "no mask token"),
+        ("spiece.model", "", "only a SentencePiece model, spiece.model. Convert it"),
+        ("merges.txt", "", "no vocab.json"),
         ("other.txt", "", "found no tokenizer.json or vocab.txt"),
     ],
 )
 def test_a_bad_tokenizer_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
-    with pytest.raises(UserError, match=f"data.tokenizer: .*{message}"):
-        load_vocabulary(tmp_path)
+    with pytest.raises(UserError, match=f"^--model: .*{message}"):
+        load_vocabulary(tmp_path, "--model")
 
 
 @pytest.mark.outside
@@ -177,6 +213,7 @@ def test_a_bad_tokenizer_is_refused(tmp_path, name, content, message):
     [
         "google/bert_uncased_L-2_H-128_A-2",
         "google-bert/bert-base-cased",
+        "dslim/bert-base-NER",
         "FacebookAI/roberta-base",
         "FacebookAI/xlm-roberta-base",
         "albert/albert-base-v2",
@@ -193,26 +230,52 @@ def test_published_tokenizers_agree_with_transformers(name, corpora, tmp_path):
         assert getattr(vocabulary, role) == getattr(reference, f"{role}_token_id")
     keeps_space = name in ("FacebookAI/roberta-base", "answerdotai/ModernBERT-base")
     assert_same_as_whole_sentences(vocabulary, reference.backend_tokenizer, real, keeps_space)
-    vocabulary.save(to_path(tmp_path))
-    saved = AutoTokenizer.from_pretrained(tmp_path).backend_tokenizer
-    assert_same_as_whole_sentences(vocabulary, saved, random_paragraphs(500), keeps_space)
+    assert_same_as_transformers(vocabulary, reference, [*real, *MASKED])
+    vocabulary.save(to_path(tmp_path), 64)
+    (tmp_path / "config.json").write_bytes(find_file(name, "config.json").read_bytes())
+    saved = AutoTokenizer.from_pretrained(tmp_path)
+    assert_same_as_whole_sentences(vocabulary, saved.backend_tokenizer, random_paragraphs(500), keeps_space)
+    assert_same_as_transformers(vocabulary, saved, MASKED)
+    assert saved.model_max_length == 64
+    assert set(tokenize(vocabulary, [SPELLED]).ids) & set(vocabulary.special_ids) <= {vocabulary.unk}
     assert set(ids_of(vocabulary, SPELLED)) & set(vocabulary.special_ids) <= {vocabulary.unk}  # ALBERT lacks "<"
 
 
 @pytest.mark.outside
 @pytest.mark.parametrize("lowercase", [True, False])
-def test_transformers_reads_a_learned_vocabulary(tmp_path, lowercase):
+@pytest.mark.parametrize("model_type", MODEL_TYPES)
+def test_transformers_reads_a_learned_vocabulary(tmp_path, lowercase, model_type):
     from transformers import AutoTokenizer
 
     text = "Paris ガス 東京 café"
     vocabulary = learn(text, lowercase=lowercase)
     vocabulary.save(to_path(tmp_path))
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
     ids, pair = ids_of(vocabulary, text), AutoTokenizer.from_pretrained(tmp_path)(text, "[MASK]")
     assert pair.input_ids == [vocabulary.cls, *ids, vocabulary.sep, vocabulary.mask, vocabulary.sep]
     assert pair.token_type_ids == [0] * (len(ids) + 2) + [1, 1]
 
 
 @pytest.mark.outside
-def test_a_hub_name_that_cannot_be_is_refused():
-    with pytest.raises(UserError, match="data.tokenizer: found no"):
-        load_vocabulary("no/such/folder")
+def test_vocab_json_and_merges_are_enough(tmp_path):
+    from transformers import AutoTokenizer
+
+    name = "FacebookAI/roberta-base"
+    for file in ("vocab.json", "merges.txt"):
+        (tmp_path / file).write_bytes(find_file(name, file).read_bytes())
+    vocabulary = load_vocabulary(tmp_path)
+    assert_same_as_transformers(vocabulary, AutoTokenizer.from_pretrained(name), [*MASKED, *random_paragraphs(50)])
+    vocabulary.save(to_path(tmp_path / "saved"), segments=False)
+    assert set(AutoTokenizer.from_pretrained(tmp_path / "saved")("a")) == {"input_ids", "attention_mask"}
+
+
+@pytest.mark.outside
+def test_added_tokens_are_honoured(tmp_path):
+    from transformers import AutoTokenizer
+
+    (tmp_path / "vocab.txt").write_text("\n".join([*BERT_SPECIALS, "a", "##a", "."]))
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    (tmp_path / "added_tokens.json").write_text('{"new york": 9, "covid": 8}')
+    vocabulary, text = load_vocabulary(tmp_path), "aCOVID aa New York."
+    assert ids_of(vocabulary, text) == [5, 8, 5, 6, 9, 7]
+    assert_same_as_transformers(vocabulary, AutoTokenizer.from_pretrained(tmp_path), [text])
