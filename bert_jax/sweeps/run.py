@@ -19,12 +19,13 @@ from bert_jax.console import say
 from bert_jax.errors import DiskFull, UserError
 from bert_jax.files import PathLike, read_record, to_path, write_record
 from bert_jax.pretraining import job
-from bert_jax.pretraining.folder import finished_result, require_folder
+from bert_jax.pretraining.folder import finished_result
 from bert_jax.pretraining.inputs import notices, training_batcher
 from bert_jax.reports.build import Report, report
 from bert_jax.sweeps.experiment import MOST_RUNS, Arm, Experiment, Settings, load_experiment, plan_arms
 from bert_jax.text.prepare import prepare_store
 from bert_jax.training.devices import for_these_devices, set_up_jax
+from bert_jax.training.workdir import require_folder
 
 
 def sweep(
