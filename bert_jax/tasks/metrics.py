@@ -57,9 +57,13 @@ def regression_scores(gold: Sequence[float], predicted: Sequence[float]) -> Scor
         return {}
     scores = {}
     if np.ptp(values_2xN, axis=1).all():
-        scores["pearson"] = float(np.corrcoef(values_2xN)[0, 1])
-        scores["spearman"] = float(np.corrcoef(rankdata(values_2xN, axis=1))[0, 1])
+        scores["pearson"] = _correlation(values_2xN)
+        scores["spearman"] = _correlation(rankdata(values_2xN, axis=1))
     return scores | {"mse": float(np.mean((values_2xN[0] - values_2xN[1]) ** 2))}
+
+
+def _correlation(values_2xN: np.ndarray) -> float:
+    return float(np.asarray(np.corrcoef(values_2xN))[0, 1])
 
 
 def entities_from_tags(tags: Sequence[str]) -> list[tuple[int, int, str]]:

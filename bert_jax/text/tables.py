@@ -1,12 +1,8 @@
 """The one reader of rows: CSV, TSV, JSON Lines, a JSON array and Parquet."""
 
-import contextlib
 import csv
 import itertools
-import json
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +12,7 @@ from etils import epath
 from bert_jax.console import say
 from bert_jax.errors import UserError, suggest
 from bert_jax.text import json_items, streams
+from bert_jax.text.parquet import open_parquet
 
 FORMATS = {".csv": "CSV", ".tsv": "TSV", ".jsonl": "JSON", ".ndjson": "JSON", ".json": "JSON", ".parquet": "Parquet"}
 HEADER_LINES = 20  # how far down a header may be
@@ -76,7 +73,7 @@ def read_header(
 ) -> list[str]:
     """The names of all the columns. `columns` tell a header from a title above it."""
     if kind == "Parquet":
-        with _open_parquet(path) as table:
+        with open_parquet(path) as table:
             return table.schema_arrow.names
     if kind == "JSON":
         items = itertools.islice(json_items.read_items(path, encoding), HEADER_ITEMS)
@@ -131,7 +128,7 @@ def _find_header(
     readings.sort(key=lambda reading: (-min(_filled(reading[2]), 2), reading[0], -len(reading[2])))
     named = (reading for reading in readings if all(column.find(reading[2]) is not None for column in columns))
     number, delimiter, cells = next(named, readings[0])
-    if len(cells) == len(quirks.header) and any(column.find(cells) is None for column in columns):
+    if quirks.header and _fits(cells, len(quirks.header)) and any(column.find(cells) is None for column in columns):
         return 0, delimiter, list(quirks.header)
     for column in columns:
         column.require(cells, f"{path}, line {number} (read as the header)")
@@ -202,37 +199,10 @@ def object_rows(path: epath.Path, items: Iterable[tuple[int, Any]], columns: Seq
         yield line, [item.get(key) for key in keys]
 
 
-def parquet_classes(path: epath.Path, column: Column) -> list[str]:
-    """The names that Hugging Face's `datasets` stores for a column of class numbers, or of lists of them."""
-    with _open_parquet(path) as table:
-        stored = (table.schema_arrow.metadata or {}).get(b"huggingface", "{}")
-    features = json.loads(stored).get("info", {}).get("features", {})
-    feature = features.get(column.find(features), {})
-    feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
-    return feature.get("names", [])
-
-
 def _parquet_rows(path: epath.Path, columns: Sequence[Column]) -> Iterator[Row]:
-    with _open_parquet(path) as table:
+    with open_parquet(path) as table:
         names = [column.require(table.schema_arrow.names, str(path)) for column in columns]
         batches = table.iter_batches(256, columns=list(set(names) - {None}), use_threads=False)
         rows = (row for batch in batches for row in batch.to_pylist())
         for number, row in enumerate(rows, 1):
             yield number, [row.get(name) for name in names]
-
-
-@contextlib.contextmanager
-def _open_parquet(path: epath.Path) -> Iterator[Any]:
-    import pyarrow
-    import pyarrow.parquet
-
-    with contextlib.ExitStack() as stack:
-        file = stack.enter_context(streams.open_bytes(path))
-        if streams.is_compressed(path):  # Parquet is read out of order
-            unpacked = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(file, unpacked)
-            file = unpacked
-        try:
-            yield pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        except (pyarrow.ArrowException, UnicodeError) as error:
-            raise UserError(f"{path} is not a whole Parquet file ({error}). Fetch or make it again.") from error

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from bert_jax.errors import UserError
 from bert_jax.tasks.data.examples import Entity, Sentence
+from bert_jax.tasks.data.presets import KINDS
 from bert_jax.tasks.data.source import Source
 from bert_jax.tasks.metrics import entities_from_tags
 from bert_jax.text.tables import Column
@@ -36,7 +37,8 @@ def is_conll(source: Source) -> bool:
     """Whether a file of new rows has tagged words, or is named as if it had, rather than one text a line."""
     lines = [cells for _, cells in _split_lines(source, SAMPLE_LINES) if cells]
     named = re.search(r"\.(conll\w*|iob\d?|bio)(\.|$)", source.path.name.lower())
-    return bool(named or _tag_columns(lines))
+    tags = [cells[index] for index in _tag_columns(lines) for cells in lines if index < len(cells)]
+    return bool(named) or tags.count("O") > 1
 
 
 def read_conll(source: Source) -> Iterator[tuple[int, Sentence]]:
@@ -54,14 +56,15 @@ def read_conll(source: Source) -> Iterator[tuple[int, Sentence]]:
     width = Counter(map(len, sample)).most_common(1)[0][0]
     numbered = width > 2 and sum(cells[0].isdigit() for cells in sample) > 0.9 * len(sample)
     word = _choose_column(source, names[0], source.files.text_column, header, width, int(numbered))
-    tag = _choose_column(
-        source, names[1], source.files.label_column, header, width, next(iter(_tag_columns(sample)), None)
-    )
+    found = _tag_columns(sample)
+    tag = _choose_column(source, names[1], source.files.label_column, header, width, next(iter(found), None))
     if tag is None and source.role == "train":
         raise UserError(
             f"{source.name}: no column holds tags such as O and B-PER. Give each word a line, with tabs or spaces "
             "between the columns and a blank line after each sentence; --label_column takes the tags' column number."
         )
+    if tag is not None and len(found) > 1 and source.files.task in KINDS and not source.files.label_column:
+        source.guesses.append(f"several columns hold tags. It is read as --label_column={tag + 1}.")
     for has_words, group in itertools.groupby(lines, lambda line: bool(line[1])):
         rows = list(itertools.dropwhile(lambda line: _is_comment(line[1], width, tag), group)) if has_words else []
         if rows:
@@ -122,5 +125,10 @@ def _check_row(source: Source, line: int, cells: list[str], width: int, tag: int
 
 
 def check_tag(source: Source, line: int, tag: str) -> None:
+    if tag.isdecimal():
+        raise source.error(
+            line,
+            f"the tag {tag:.40} has no name. Write tags such as B-PER, or export to Parquet, which keeps their names.",
+        )
     if not TAG.fullmatch(tag):
         raise source.error(line, f"{tag!r:.40} is not a tag. Write O, or a prefix and a type, such as B-PER or I-PER.")

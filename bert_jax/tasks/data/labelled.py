@@ -2,12 +2,14 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from bert_jax.errors import UserError
 from bert_jax.tasks.data.examples import Labelled
+from bert_jax.tasks.data.presets import KINDS
 from bert_jax.tasks.data.source import Source
 from bert_jax.text.sources import TEXT_COLUMNS
 from bert_jax.text.tables import Column
@@ -41,8 +43,9 @@ CLASSES = (
     "topic",
 )
 SCORES = ("score", "label", "labels", "target", "similarity", "similarity_score", "relatedness_score", "rating")
+ROW_NAMES = ("", "id", "idx", "index")
 NO_SCORE = ("", "-", "na", "n/a", "#n/a", "null", "none")
-WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9]\d*)(?:\.0*)?")
+NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d*([eE][-+]?\d)?\d?)?")  # codes such as 007 and 1E5 are not numbers
 MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -70,6 +73,7 @@ def _read_table(source: Source, kind: str) -> Iterator[tuple[int, Labelled | Non
         replace(label, optional=False).require(header, source.name)
     if (name := label.find(header)) is not None and name in [column.find(header) for column in texts]:
         raise UserError(f"{source.name}: {name!r} is both a text and the label. Name another with --label_column.")
+    _note_columns(source, header, [*texts, label])
     rows = list(source.rows([*texts, label]))
     cells = [(line, row[-1]) for line, row in rows]
     try:
@@ -111,6 +115,16 @@ def _text_columns(source: Source, header: list[str], any_text: Column) -> list[C
     return [text, pair]
 
 
+def _note_columns(source: Source, header: list[str], columns: list[Column]) -> None:
+    """In files of the user's own, a column that was passed over may have been meant as the text or the label."""
+    names = [column.find(header) for column in columns]
+    unused = [name for name in header if name not in names and name.strip().casefold() not in ROW_NAMES]
+    if unused and source.files.task in KINDS and source.role == "train":
+        used = ", ".join(f"{column.setting}={name!r}" for column, name in zip(columns, names, strict=True))
+        if not all(getattr(source.files, column.setting[2:]) for column in columns):
+            source.guesses.append(f"read as {used}, without {', '.join(f'{name!r:.40}' for name in unused[:8])}.")
+
+
 def _classes(source: Source, cells: list[tuple[int, Any]], column: Column, header: list[str]) -> list[Any]:
     """A class is a string, so that 1, 1.0 and "1" are the same."""
     numbered = {str(number): name for number, name in enumerate(source.classes(column))}
@@ -128,18 +142,21 @@ def _classes(source: Source, cells: list[tuple[int, Any]], column: Column, heade
 
 
 def _plain_class(text: str) -> str:
-    return number.expand(r"\1\2") if (number := WHOLE_NUMBER.fullmatch(text)) else text
+    return str(int(float(text))) if NUMBER.fullmatch(text) and float(text).is_integer() else text
 
 
 def _scores(source: Source, cells: list[tuple[int, Any]]) -> list[Any]:
     """A comma is a decimal mark, once some value shows that the column does not use it for thousands."""
-    texts = [(line, source.text(value, line).strip().replace("\u2212", "-")) for line, value in cells]
+    texts = [(line, unicodedata.normalize("NFKC", source.text(value, line))) for line, value in cells]
+    texts = [(line, text.strip().replace("\u2212", "-")) for line, text in texts]
     marks = {mark for _, text in texts if not MAY_BE_THOUSANDS.fullmatch(text) for mark in ".," if mark in text}
     has_commas = any("," in text for _, text in texts)
     scores = []
     for line, text in texts:
         if has_commas and MAY_BE_THOUSANDS.fullmatch(text) and marks != {text[-4]}:
-            raise source.error(line, f"{text!r} may be a fraction or thousands. Write numbers like 1234.5.")
+            raise source.error(
+                line, f"{text!r} may be a fraction or thousands. Use a decimal point, and no mark for thousands."
+            )
         try:
             score = math.nan if text.casefold() in NO_SCORE else float(text.replace(",", "."))
         except ValueError as error:

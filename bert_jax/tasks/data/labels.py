@@ -1,6 +1,7 @@
 """The classes or entity types of a task, the same whatever the order of its rows."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -10,6 +11,11 @@ from bert_jax.tasks.data.source import count_rows
 
 MAX_CLASSES = 10_000
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
+
+
+def fold_label(label: str) -> str:
+    """Case, character width and the way that an accent is encoded do not make another label."""
+    return unicodedata.normalize("NFKC", label).casefold()
 
 
 def labels_of(example: Any) -> list[str]:
@@ -26,7 +32,7 @@ def settle_labels(
     unseen = {label for example in evaluation for label in labels_of(example)} - counts.keys()
     spellings = defaultdict(list)
     for label in sorted([*counts, *unseen], key=lambda label: (-counts[label], label)):
-        spellings[label.casefold()].append(label)
+        spellings[fold_label(label)].append(label)
     labels = sorted(best for best, *_ in spellings.values() if best in counts)
     if all(map(NUMBER.fullmatch, labels)):
         labels.sort(key=float)
@@ -39,7 +45,7 @@ def settle_labels(
     notes = [f"The labels {_quote(same)} count as one." for same in spellings.values() if len(same) > 1]
     if renamed := {other: best for best, *others in spellings.values() for other in others}:
         train, evaluation = ([_rename(example, renamed) for example in part] for part in (train, evaluation))
-    if rare := [label for label in labels if counts[label] == 1 and len(spellings[label.casefold()]) == 1]:
+    if rare := [label for label in labels if counts[label] == 1 and len(spellings[fold_label(label)]) == 1]:
         notes.append(f"{train_name}: these labels occur only once, and may be slips: {_quote(rare)}.")
     return tuple(labels), train, evaluation, notes
 

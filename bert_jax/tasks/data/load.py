@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bert_jax.errors import UserError
-from bert_jax.tasks.data.examples import Labelled, Question, content
+from bert_jax.tasks.data.examples import Labelled, Question, Sentence, content
 from bert_jax.tasks.data.folders import check_file, find_data, find_splits
 from bert_jax.tasks.data.labelled import read_labelled
 from bert_jax.tasks.data.labels import settle_labels
@@ -78,7 +78,9 @@ def _read_labelled(kind: str, sources: list[Source], train: list[Any]) -> list[A
 
 
 def _is_hidden(labels: list[Any], train: list[Any]) -> bool:
-    """Test sets hide their labels as nothing, as -1, or as no answer to any question."""
+    """Test sets hide their labels as nothing, as -1, as no entity anywhere, or as no answer to any question."""
+    if isinstance(train[0], Sentence):
+        return not any(labels)
     blanks = [[]] if isinstance(train[0], Question) else ["-1", -1.0]
     given = [label for label in labels if label is not None]
     if not all(label in blanks for label in given):

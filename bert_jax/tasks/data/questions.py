@@ -33,7 +33,7 @@ def read_questions(source: Source) -> Iterator[tuple[int | str, Question | None]
         if source.role != "new" and str(impossible).lower() in ("true", "1"):
             answers = []
         given = None if answers is None or source.role == "new" else _parse_answers(source, place, answers, start)
-        found = given and _locate_answers(source, place, context, given)
+        found = None if given is None else _locate_answers(source, place, context, given)
         yield place, None if given and not found else Question(name or str(number), question, context, found)
 
 
@@ -82,7 +82,7 @@ def _locate_answers(
         if nearby:
             found.append((min(nearby, key=lambda index: abs(index - at)), answer))
             is_moved |= start is not None and at not in nearby
-    if not found:
+    if given and not found:
         source.leave_out(place, "an answer that is not in the context")
     elif len(found) < len(given):
         source.remark(place, "with an answer that is not in the context, which is dropped")

@@ -9,7 +9,7 @@ from typing import Any
 from bert_jax.errors import UserError
 from bert_jax.files import to_path
 from bert_jax.tasks.data.presets import find_preset
-from bert_jax.text import json_items, streams, tables, tfds
+from bert_jax.text import json_items, parquet, streams, tables, tfds
 from bert_jax.text.sources import JSON_START, UNREADABLE
 from bert_jax.text.tables import Column, Row
 
@@ -37,6 +37,7 @@ class Source:
         self.name, self.files, self.role = name, files, role
         self.preset = find_preset(files.task)
         self.left_out = 0
+        self.guesses: list[str] = []  # how it was read, where it could have been read otherwise
         self._places: dict[str, list[int | str]] = defaultdict(list)
         if name.startswith("tfds:"):
             self.format, self._dataset = "TFDS", tfds.open_dataset(name, "--data")
@@ -76,7 +77,8 @@ class Source:
         """The names of class numbers, in the formats that store them."""
         if self.format == "TFDS":
             return tfds.class_names(self._dataset[0], column)
-        return tables.parquet_classes(self.path, column) if self.format == "Parquet" else []
+        names = parquet.class_names(self.path) if self.format == "Parquet" else {}
+        return names.get(column.find(names) or "", [])
 
     def text(self, value: Any, place: int | str) -> str:
         """A cell as text, with every character where it was. Null and NaN are how tables write an empty cell."""
@@ -102,7 +104,7 @@ class Source:
         self.remark(place, f"left out for {reason}")
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = [f"{self.name}: {guess}" for guess in self.guesses]
         for what, places in self._places.items():
             shown = ", ".join(map(self._name_place, places[:PLACES_SHOWN])) + ", ..." * (len(places) > PLACES_SHOWN)
             notes.append(f"{self.name}: {count_rows(len(places))} {what} ({shown}).")

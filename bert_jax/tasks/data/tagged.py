@@ -10,7 +10,7 @@ from bert_jax.tasks.data.source import Source
 from bert_jax.text.sources import TEXT_COLUMNS
 
 WORDS = ("tokens", "words")
-MARKS = ("entities", "ner_tags", "ner", "tags", "spans", "ents", "labels", "label")
+MARKS = ("ner_tags", "entities", "ents", "spans", "ner", "tags", "labels", "label")
 SHAPES = 'Write each entity as [start, end, "type"], or as {"start": 0, "end": 5, "label": "type"}.'
 
 
@@ -18,9 +18,9 @@ def read_tagged(source: Source) -> Iterator[tuple[int, Sentence | None]]:
     if source.format in ("JSON", "Parquet", "TFDS"):
         return _read_rows(source)
     if source.role == "new" and not conll.is_conll(source):
-        texts = read_labelled(source, "classify") if source.format else source.lines()
-        plain = ((line, getattr(row, "text", row)) for line, row in texts)
-        return ((line, Sentence(text, None, None) if text and text.strip() else None) for line, text in plain)
+        rows = ((line, row.text if row else "") for line, row in read_labelled(source, "classify"))
+        texts = rows if source.format else source.lines()  # a line keeps its margin, which offsets count
+        return ((line, Sentence(text, None, None) if text.strip() else None) for line, text in texts)
     return conll.read_conll(source)
 
 
