@@ -8,7 +8,7 @@ import sys
 
 from absl import flags
 
-from bert_jax.cli import models, pretraining, sweep, tasks
+from bert_jax.cli import launch, models, pretraining, probe, sweep, tasks
 from bert_jax.cli.command import CONFIG, JSON, Command
 from bert_jax.config.schema import FIELDS
 from bert_jax.errors import Diverged, Stopped, UserError, suggest
@@ -21,8 +21,10 @@ COMMANDS = {
     "prepare": pretraining.PREPARE,
     "finetune": tasks.FINETUNE,
     "predict": tasks.PREDICT,
+    "probe": probe.PROBE,
     "fill-mask": models.FILL_MASK,
     "export": models.EXPORT,
+    "launch": launch.LAUNCH,
 }
 
 
