@@ -74,6 +74,10 @@ def small_vocabulary(kind):
         steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps) if kind == "unigram" else steps[1]
     tokenizer.train_from_iterator([line.replace("<", "< ") for line in text], trainer)
+    if kind != "bytes":  # the last digits of the scores vary, do not survive JSON, and break ties
+        definition = json.loads(tokenizer.to_str())
+        definition["model"]["vocab"] = [[piece, round(score)] for piece, score in definition["model"]["vocab"]]
+        tokenizer = Tokenizer.from_str(json.dumps(definition))
     tokenizer.enable_truncation(4)
     tokenizer.enable_padding(length=99)
     return make_vocabulary(tokenizer, {}, kind)
