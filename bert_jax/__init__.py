@@ -12,6 +12,7 @@ _HOMES = {
     "export": "bert_jax.pretrained.export",
     "fill_mask": "bert_jax.pretrained.fill_mask",
     "finetune": "bert_jax.tasks.finetune",
+    "launch": "bert_jax.cli.launch",
     "load_model": "bert_jax.pretrained.load",
     "load_config": "bert_jax.config.presets",
     "predict": "bert_jax.tasks.predict",

@@ -1,15 +1,24 @@
 #!/usr/bin/env bash
-# One bert-jax command on one node, over all of its GPUs:
+# The batch script of `bert-jax launch slurm`, whose --dry_run prints a whole sbatch line for it.
 #
-#     sbatch --gres=gpu:4 --time=12:00:00 launch/job.sbatch sweep --experiment=mask_rate ... --workdir=runs/s
+#     sbatch --signal=TERM@120 OPTIONS job.sbatch MOST_REQUEUES 'exec bert-jax pretrain ...'
 #
-# Two minutes before the time limit the run gets SIGTERM, and saves. Submitting the same line again resumes it.
-#
-#SBATCH --job-name=bert-jax
-#SBATCH --nodes=1
-#SBATCH --ntasks=1
-#SBATCH --cpus-per-task=8
 #SBATCH --requeue
-#SBATCH --signal=B:TERM@120
+#SBATCH --open-mode=append
 
-exec bert-jax "$@"
+export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-1}  # srun does not inherit it
+
+# The command is one quoted word, for srun would split its arguments at a lone colon.
+srun --export=ALL bash -c "$2"
+status=$?
+
+# 143: the run saved and stopped on SIGTERM, which comes before the time limit or a pre-emption.
+if ((status == 143 && ${SLURM_RESTART_COUNT:-0} >= $1)); then
+    echo "Stopped after $1 requeues. Launch the same line to go on." >&2
+elif ((status == 143)); then
+    # One task of an array has the id of the whole array, so name the task. Incomplete leaves a cancelled job alone.
+    job=$SLURM_JOB_ID
+    [[ -z ${SLURM_ARRAY_JOB_ID:-} ]] || job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID
+    scontrol requeue Incomplete "$job"
+fi
+exit $status

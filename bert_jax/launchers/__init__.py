@@ -1,0 +1,1 @@
+"""Runs a command on Cloud TPU slices or a Slurm cluster, through gcloud and sbatch."""

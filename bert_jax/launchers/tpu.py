@@ -1,0 +1,169 @@
+"""`launch tpu`: a command on one slice or a sweep on several, and their status, logs, stop and delete."""
+
+import contextlib
+import shlex
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from typing import Any
+
+from bert_jax.console import say
+from bert_jax.errors import Stopped, UserError
+from bert_jax.launchers import attempts
+from bert_jax.launchers.bundle import Bundle, bundle
+from bert_jax.launchers.job import Job, Launched, ToolFailed
+from bert_jax.launchers.paths import require_reachable
+from bert_jax.launchers.slices import Slice
+from bert_jax.launchers.tpu_flags import Tpu
+
+COMMANDS = ("pretrain", "finetune", "sweep", "prepare")  # those that several hosts can run together
+ACTIONS = ("status", "logs", "stop", "delete")
+
+
+def start(job: Job, files: Mapping[str, bytes], tpu: Tpu) -> Launched:
+    if job.words[0] not in COMMANDS:
+        raise UserError(f"A slice runs {', '.join(COMMANDS)}. Run {job.words[0]} here: it reads gs:// too.")
+    require_reachable(job)
+    shards = [job]
+    if tpu.slices > 1:
+        job.require_whole_sweep("--slices")
+        if tpu.slices > job.runs:
+            raise UserError(f"--slices={tpu.slices} would leave some idle: this sweep has {job.runs} runs.")
+        shards = [job._replace(words=(*job.words, f"--shard={index}/{tpu.slices}")) for index in range(tpu.slices)]
+    bundles = {name: bundle(shard, files, tpu.env) for name, shard in zip(tpu.names, shards, strict=True)}
+    if tpu.dry_run:
+        return _dry_start(tpu, bundles)
+
+    with _accounted(tpu) as slices:
+        _each(slices, lambda tpu_slice: attempts.check(tpu_slice, bundles[tpu_slice.name]))
+        ended = _each(slices, lambda tpu_slice: attempts.run(tpu_slice, bundles[tpu_slice.name]))
+    endings = dict(zip(tpu.names, ended, strict=True))
+    lines = [f"{name}: {ending.outcome}." for name, ending in endings.items()]
+    if not tpu.waits:
+        lines.append(f"To follow it, add --foreground to this line, or run\n  {slices[0].own_command('logs')}")
+    if job.words[0] == "sweep":  # each shard ends by reporting on all of them
+        lines.append(f"The report goes to {job.flags['workdir'].rstrip('/')}/report.html")
+    records = [_record(tpu_slice) | endings[tpu_slice.name]._asdict() for tpu_slice in slices]
+    return Launched({"slices": records}, "\n".join(lines), max(ending.status for ending in endings.values()))
+
+
+def act(action: str, tpu: Tpu) -> Launched:
+    verbs = {"status": ("state", "all"), "logs": (f"logs {tpu.lines}", str(tpu.worker))}
+    verb, worker = verbs.get(action, ("stop", "all"))
+    if tpu.dry_run:
+        lines = []
+        for tpu_slice in _slices(tpu):
+            lines += [
+                *_looking(tpu_slice),
+                tpu_slice.asking(verb, worker),
+                *[tpu_slice.deletion()] * (action == "delete"),
+            ]
+        return Launched({"commands": lines}, "\n".join(map(shlex.join, lines)))
+
+    def one(tpu_slice: Slice) -> dict[str, Any]:
+        seen, record = tpu_slice.look(), {}
+        if action == "delete" and seen.phase != "absent":
+            if seen.phase == "ready" and seen.is_ours:
+                with contextlib.suppress(ToolFailed):  # a slice that cannot be reached must still be deleted
+                    tpu_slice.ask(verb)
+            attempts.delete(tpu_slice)
+            record["state"] = "deleted"
+        elif seen.phase == "ready" and action == "logs":
+            record["workers"] = attempts.by_host(tpu_slice.ask(verb, worker))
+        elif seen.phase == "ready":
+            if action == "stop":
+                tpu_slice.ask(verb)
+            record["workers"] = {
+                host: ["exit status " * word.isdigit() + word] for host, _, word in tpu_slice.workers()
+            }
+        return _record(tpu_slice) | record
+
+    with _accounted(tpu) as slices:
+        records = _each(slices, one)
+    text = []
+    for record in records:
+        text.append(f"{record['name']}: {record['state']}")
+        text += [f"  {host}: {line}" for host, own in record.get("workers", {}).items() for line in own]
+    return Launched({"slices": records}, "\n".join(text))
+
+
+def _slices(tpu: Tpu) -> list[Slice]:
+    is_over = threading.Event()
+    return [Slice(tpu, name, is_over) for name in tpu.names]
+
+
+@contextlib.contextmanager
+def _accounted(tpu: Tpu) -> Iterator[list[Slice]]:
+    """However the block ends, says what still costs money."""
+
+    def stop(number: int, _: Any) -> None:
+        raise Stopped("Stopped.", number)
+
+    slices, is_main = _slices(tpu), threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGTERM, stop) if is_main else None
+    try:
+        yield slices
+    finally:
+        slices[0].is_over.set()
+        for tpu_slice in slices:
+            unknown = f"{tpu_slice.name} could not be looked up. If it exists, it costs money until:\n  "
+            nothing = f"{tpu_slice.name} does not exist, and costs nothing."
+            say(tpu_slice.cost() or (nothing if tpu_slice.seen else unknown + tpu_slice.own_command("delete")))
+        if others := slices[0].others:
+            say(f"You also launched {', '.join(others)} in {tpu.zone}. `launch tpu delete` takes each as its --name.")
+        if is_main:
+            signal.signal(signal.SIGTERM, previous)
+
+
+def _each(slices: list[Slice], step: Callable[[Slice], Any]) -> list[Any]:
+    """Side by side, so that no slice is paid for while it waits for another. One's error spares the rest."""
+
+    def work(tpu_slice: Slice, future: Future) -> None:
+        try:
+            future.set_result(step(tpu_slice))
+        except BaseException as error:
+            if isinstance(error, UserError) and len(slices) > 1:
+                say(f"{tpu_slice.name}: {error}")
+            future.set_exception(error)
+
+    futures: list[Future] = [Future() for _ in slices]
+    for pair in zip(slices, futures, strict=True):
+        threading.Thread(target=work, args=pair, daemon=True).start()  # Ctrl-C does not wait for gcloud
+    wait(futures)
+    return [future.result() for future in futures]
+
+
+def _record(tpu_slice: Slice) -> dict[str, Any]:
+    seen = tpu_slice.seen
+    assert seen
+    return {"name": tpu_slice.name, "state": seen.state or seen.phase, "type": seen.type, "ours": seen.is_ours}
+
+
+def _looking(tpu_slice: Slice) -> list[list[str]]:
+    return [tpu_slice.listing("queued-resources"), tpu_slice.listing("tpu-vm")]
+
+
+def _dry_start(tpu: Tpu, bundles: Mapping[str, Bundle]) -> Launched:
+    commands, text = [], []
+    for tpu_slice in _slices(tpu):
+        packed, ask = bundles[tpu_slice.name], tpu_slice.asking
+        steps = {
+            f"Look for {tpu_slice.name}, and again at each poll": _looking(tpu_slice),
+            "If it is absent": [tpu_slice.creation()] * bool(tpu.type),
+            "When it is ready": [ask("state")],
+            "If it is idle": [tpu_slice.copying(packed), tpu_slice.installing(packed), ask(f"start {packed.job}")],
+            "At each poll, until the command ends": [ask("state"), ask("news")] * tpu.waits,
+            "If only some workers are still running": [ask("stop")],
+            f"If it is ours, and was pre-empted{' or has ended' * tpu.delete}": [tpu_slice.deletion()],
+        }
+        for condition, lines in steps.items():
+            text += [f"# {condition}:", *map(shlex.join, lines)] * bool(lines)
+            commands += lines
+        own = [name for name in packed.members if not name.startswith("code/")]
+        text.append(f"# {packed.name} holds {len(packed.members) - len(own)} files of code, and {shlex.join(own)}.")
+        for name in ("requirements.txt", "command.sh"):
+            content = packed.members[name].decode(errors="backslashreplace")
+            text += [f"# {name}:", *(f"#   {line}" for line in content.splitlines())]
+    members = {packed.name: list(packed.members) for packed in bundles.values()}
+    return Launched({"commands": commands, "bundles": members}, "\n".join(text))
