@@ -56,8 +56,6 @@ class Probe(abc.ABC):
         if folder is None:
             return self._result(model, None)
         require_folder(path := to_path(folder))
-        if not (path / "probe.json").exists() and path.exists():
-            _require_empty(path)
         with exclusive(path):
             self._claim(path, model)
             if not (path / "result.json").exists():
@@ -71,10 +69,13 @@ class Probe(abc.ABC):
         return {"probe": self.name, "metric": self.metric, **scored, "notes": self.notes + scored["notes"], **closing}
 
     def _claim(self, folder: epath.Path, model: Model) -> None:
-        record = {"probe": self.name, "fingerprint": self.fingerprint, "model": model.origin}
-        if not (folder / "probe.json").exists():
+        names = sorted(child.name for child in folder.iterdir() if not child.name.startswith("."))
+        if not (others := [name for name in names if name not in ("probe.json", "failure.json")]):
             options = json.loads(json.dumps(dataclasses.asdict(self), default=str))
-            write_record(folder / "probe.json", record | {"options": options} | provenance())
+            record = {"probe": self.name, "fingerprint": self.fingerprint, "options": options, "model": model.origin}
+            write_record(folder / "probe.json", record | provenance())
+        elif "probe.json" not in names:
+            raise UserError(f"{folder} holds {others[0]} but is not a probe's folder. Use a new or empty --workdir.")
         held = read_record(folder / "probe.json")
         if held["fingerprint"] != self.fingerprint:
             raise UserError(f"{folder} holds a {held['probe']} probe on other data or options. Use another --workdir.")
@@ -97,9 +98,3 @@ class Probe(abc.ABC):
 def left_out(things: str, counts: Mapping[str, int]) -> list[str]:
     """A note for each reason that has a count."""
     return [f"{things} left out because {reason}: {count:,}." for reason, count in counts.items() if count]
-
-
-def _require_empty(folder: epath.Path) -> None:
-    names = sorted(child.name for child in folder.iterdir())
-    if others := [name for name in names if not name.startswith(".") and name != "failure.json"]:
-        raise UserError(f"{folder} holds {others[0]} but is not a probe's folder. Use a new or empty --workdir.")

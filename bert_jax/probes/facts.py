@@ -1,5 +1,6 @@
 """Reads LAMA's files, and a user's own cloze rows."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -46,16 +47,17 @@ def read_facts(
         Column(("template",), RENAME, optional=True),
         Column(("masked_sentences",), RENAME, optional=True),
     ]
-    templates = GOOGLE_RE | _read_templates(to_path(data), encoding)
+    templates = functools.cache(lambda: GOOGLE_RE | _read_templates(to_path(data), encoding))
     for path in data_files(data, FORMATS, deep=True):
-        if (file_name := bare_name(path)) == "relations":
+        if (file_name := bare_name(path)) == "relations" and path != to_path(data):
             continue
         part = next((name for start, name in SETS.items() if plain_name(path.parent).startswith(start)), "")
         for line, (*cells, sentences) in read_table(path, columns, encoding):
             answer, text, subject, name, template = texts = [cell_text(cell, path, line) for cell in cells]
-            if not any(texts):
+            if not any(texts) and not sentences:
                 continue
-            template = template or templates.get(name or file_name, "")
+            if answer and not text and not template:
+                template = templates().get(name or file_name, "")
             relation = Relation(part, name or (path.parent.name if part and file_name == "test" else file_name))
             if not answer:
                 yield relation, "they have no object"

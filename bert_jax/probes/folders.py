@@ -11,6 +11,7 @@ from etils import epath
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, is_local, to_path
 from bert_jax.text.streams import format_suffix
+from bert_jax.text.tokens import HALF_A_CHARACTER
 
 MAX_DEPTH = 4
 MAX_FOLDERS = 10_000
@@ -43,8 +44,8 @@ def data_files(data: PathLike, suffixes: Collection[str], deep: bool = False) ->
         if format_suffix(path) not in suffixes:
             raise UserError(f"--data: the name of {path} does not show its format. End it with one of {kinds}.")
         return [path]
-    for folders in [walk(path)] if deep else [[path], filter(epath.Path.is_dir, [path / "data"])]:
-        children = [child for folder in folders for child in _children(folder)]
+    for folders in [walk(path)] if deep else [[path], [path / "data"]]:
+        children = [child for folder in folders if folder.is_dir() for child in _children(folder)]
         if found := [child for child in children if format_suffix(child) in suffixes and not child.is_dir()]:
             return found
     raise UserError(f"--data: {path} has no file that ends with {kinds}. Name the folder that holds them.")
@@ -62,7 +63,7 @@ def plain_name(folder: epath.Path) -> str:
 def cell_text(cell: Any, path: epath.Path, line: int) -> str:
     if isinstance(cell, list | dict):
         raise UserError(f"{path}, line {line}: {str(cell)[:40]} is not text. Give each field as one string.")
-    return "" if cell is None else str(cell).strip()
+    return "" if cell is None else HALF_A_CHARACTER.sub("\ufffd", str(cell).strip())
 
 
 def _children(folder: epath.Path) -> list[epath.Path]:

@@ -23,7 +23,7 @@ MOST_WORDS = 256  # in a sentence. The longest sets the length of every row, and
 HELD_SHARE = 0.1  # of the training sentences, for each part that has no file
 MOST_EPOCHS = 10_000
 DRAWN_WORDS = 12  # about so many in the tree that is shown
-PART_NAMES = {"dev": {"dev", "valid", "validation", "val"}, "test": {"test"}}
+PARTS = {"train": "train", "dev": "dev", "valid": "dev", "validation": "dev", "val": "dev", "test": "test"}
 
 
 @dataclass(eq=False)
@@ -54,9 +54,8 @@ class Structural(Probe):
             raise UserError(f"--data: {self.data} holds several treebanks. Name one, such as {folders[0]}.")
         parts: dict[str, list[Sentence]] = {"train": [], "dev": [], "test": []}
         for path in paths:
-            words = set(re.findall("[a-z]+", bare_name(path).lower())[-1:])
-            part = next((part for part, names in PART_NAMES.items() if names & words), "train")
-            parts[part] += read_conllu(path, self.encoding)
+            named = [PARTS[word] for word in re.findall("[a-z]+", bare_name(path).lower()) if word in PARTS]
+            parts[named[-1] if named else "train"] += read_conllu(path, self.encoding)
         kept = {part: [each for each in own if len(each.words) <= MOST_WORDS] for part, own in parts.items()}
         too_long = sum(len(parts[part]) - len(kept[part]) for part in parts)
         self.notes += left_out("Sentences", {f"they have over {MOST_WORDS} words": too_long})
