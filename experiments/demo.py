@@ -1,4 +1,4 @@
-"""What `make demo` runs: ALBERT's question in miniature, on a synthetic corpus."""
+"""What `make demo` runs: ALBERT's question in miniature, on a synthetic corpus and its labelled pairs."""
 
 from bert_jax import Experiment
 
@@ -11,4 +11,6 @@ EXPERIMENT = Experiment(
         "sop": {"objective.sentence": "sop"},
         "none": {"objective.sentence": "none"},
     },
+    tasks=["stories"],
+    metric="stories",
 )

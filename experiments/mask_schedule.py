@@ -9,4 +9,7 @@ EXPERIMENT = Experiment(
         "30%": {"mask.rate": 0.3, "mask.final_rate": 0},
         "30% to 15%": {"mask.rate": 0.3, "mask.final_rate": 0.15},
     },
+    tasks=["cola", "sst2", "mrpc", "stsb", "qqp", "mnli", "qnli", "rte"],
+    metric="tasks/mean",
+    citation="Ankner et al. (2023) report up to 0.46 GLUE points over fixed rates, at base size",
 )

@@ -5,4 +5,6 @@ from bert_jax import Experiment
 EXPERIMENT = Experiment(
     question="Which recipe learns most from the same number of steps?",
     arms={name: {"recipe": name} for name in ("bert", "roberta", "albert", "spanbert", "electra", "modern")},
+    tasks=["mnli", "sst2", "stsb", "squad"],
+    metric="tasks/mean",
 )

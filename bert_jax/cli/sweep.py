@@ -9,21 +9,50 @@ from bert_jax.cli.command import CACHE_DIR, CONFIG, WORKDIR, Command, Flag, Outc
 from bert_jax.config.schema import FIELDS
 from bert_jax.errors import UserError
 
+_PRIMARY = (
+    Flag("metric", "the score that answers the question: mlm_loss, TASK, TASK/METRIC or tasks/mean"),
+    Flag("margin", "arms within it are equivalent; 0.01 is one point of accuracy", flags.DEFINE_float),
+)
+_OPTIONS = (  # each has its name in the library too
+    Flag("experiment", "a shipped experiment, such as mask_rate, or a Python file"),
+    Flag("seeds", "runs of each arm; 3 unless the experiment says otherwise", flags.DEFINE_integer),
+    CONFIG,
+    Flag("model", "a run or a published model that every arm goes on from"),
+    Flag("tasks", "instead of the experiment's: sst2,wnut17:frozen,blimp,classify=my.csv", flags.DEFINE_list),
+    Flag("task_data", "the folder that holds the published sets' folders"),
+    Flag("task_seeds", "fine-tunings of each run on each task, which are averaged", flags.DEFINE_integer),
+    Flag("task_settings", "FIELD=VALUE,...: for every fine-tuning, such as train.epochs=2", flags.DEFINE_list, []),
+    *_PRIMARY,
+    Flag("equal_flops", "give each arm the steps that match the baseline's FLOPs", flags.DEFINE_boolean),
+    Flag("learning_rates", "A,B,C: pick each arm's rate from these, by trial runs", flags.DEFINE_list),
+    Flag("shard", "i/n: do only part i, counted from 0, while n - 1 other workers do the rest", default="0/1"),
+    Flag("devices_per_run", "GPUs for each run; by default one for a small run, else all", flags.DEFINE_integer),
+    Flag("dry_run", "check everything and list the runs, but train nothing", flags.DEFINE_boolean, False),
+    CACHE_DIR,
+)
+
+
+def _assignments(flag: str, given: list[str], example: str) -> dict[str, str]:
+    found = {}
+    for text in given:
+        name, _, value = text.removeprefix("config.").partition("=")
+        if not value or name in found:
+            raise UserError(f"--{flag}={text}: give each field once, as in --{flag}={example}.")
+        found[name] = value
+    return found
+
 
 def _sweep(given: Any, settings: dict[str, Any], _: list[str]) -> Outcome:
-    vary: dict[str, list[str]] = {}
-    for axis in given.vary:
-        name, _equals, values = axis.removeprefix("config.").partition("=")
-        if not values or name in vary:
-            raise UserError(f"--vary={axis}: give each field once, with its values, as in --vary=mask.rate=0.15,0.4.")
-        vary[name] = [value.strip() for value in values.split(",")]
-    report = bert_jax.sweep(given.workdir, given.experiment, given.config, settings, vary, given.seeds, given.cache_dir)
-    data = report.to_json()
-    return Outcome(data, report.text, status=int(any(arm["failed"] for arm in data["arms"])))
+    axes = _assignments("vary", given.vary, "mask.rate=0.15,0.4")
+    vary = {name: [value.strip() for value in values.split(",")] for name, values in axes.items()}
+    options = {flag.name: given[flag.name].value for flag in _OPTIONS}
+    options["task_settings"] = _assignments("task_settings", given.task_settings, "train.epochs=2,data.length=64")
+    result = bert_jax.sweep(given.workdir, settings=settings, vary=vary, **options)
+    return Outcome(result.to_json(), result.text, status=int(not given.dry_run and bool(result.failures)))
 
 
 def _report(given: Any, _: dict[str, Any], folders: list[str]) -> Outcome:
-    report = bert_jax.report(*folders, out=given.out, allow=given.allow)
+    report = bert_jax.report(*folders, out=given.out, allow=given.allow, metric=given.metric, margin=given.margin)
     return Outcome(report.to_json(), report.text)
 
 
@@ -31,13 +60,10 @@ SWEEP = Command(
     "train every arm of an experiment with several seeds, and compare them",
     (
         WORKDIR,
-        Flag("experiment", "a shipped experiment, such as mask_rate, or a Python file"),
         Flag(
             "vary", "FIELD=A,B: an arm for each value, A the baseline; repeat for a grid", flags.DEFINE_multi_string, []
         ),
-        Flag("seeds", "runs of each arm; 3 unless the experiment says otherwise", flags.DEFINE_integer),
-        CONFIG,
-        CACHE_DIR,
+        *_OPTIONS,
     ),
     _sweep,
     FIELDS,
@@ -46,7 +72,10 @@ REPORT = Command(
     "compare the runs of a sweep, or several runs",
     (
         Flag("out", "folder for the report's files; by default the sweep's own"),
-        Flag("allow", "a field, or `data`, in which the runs may differ; repeatable", flags.DEFINE_multi_string, []),
+        Flag(
+            "allow", "a field, `data` or tasks/NAME in which runs may differ; repeatable", flags.DEFINE_multi_string, []
+        ),
+        *_PRIMARY,
     ),
     _report,
     arguments="FOLDER...",

@@ -1,31 +1,32 @@
-"""The `sweep` command: every arm with every seed, in one process so that they share compiled programs."""
+"""The `sweep` command: plan, run what is left, report."""
 
-import dataclasses
-import hashlib
-import itertools
-import os
-import re
-import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 from etils import epath
-from ml_collections import ConfigDict
 
-from bert_jax.batches.batcher import Batcher
 from bert_jax.config.presets import Source
-from bert_jax.config.schema import differences
 from bert_jax.console import say
-from bert_jax.errors import DiskFull, UserError
-from bert_jax.files import PathLike, read_record, to_path, write_record
-from bert_jax.pretraining import job
-from bert_jax.pretraining.folder import finished_result
-from bert_jax.pretraining.inputs import notices, training_batcher
+from bert_jax.files import PathLike, to_path, write_record
 from bert_jax.reports.build import Report, report
-from bert_jax.sweeps.experiment import MOST_RUNS, Arm, Experiment, Settings, load_experiment, plan_arms
-from bert_jax.text.prepare import prepare_store
-from bert_jax.training.devices import for_these_devices, set_up_jax
+from bert_jax.reports.primary import find_metric
+from bert_jax.reports.study import read_study
+from bert_jax.sweeps.crew import Alone, Children, crew_for
+from bert_jax.sweeps.experiment import TASK_FIELDS, Experiment, Settings
+from bert_jax.sweeps.listing import Listing, list_runs
+from bert_jax.sweeps.progress import Progress
+from bert_jax.sweeps.record import merged_record
+from bert_jax.sweeps.request import Request
+from bert_jax.sweeps.state import parse_shard
+from bert_jax.tasks.task import Task
 from bert_jax.training.workdir import require_folder
+
+
+@dataclass(frozen=True)
+class SweepReport(Report):
+    failures: list[str]  # of this call; the arms show those of other shards too
 
 
 def sweep(
@@ -36,113 +37,81 @@ def sweep(
     vary: Mapping[str, Sequence[Any]] | None = None,
     seeds: int | None = None,
     cache_dir: PathLike | None = None,
-) -> Report:
+    *,
+    model: PathLike | None = None,
+    tasks: Sequence[str | Task] | None = None,
+    task_data: PathLike | None = None,
+    task_seeds: int | None = None,
+    task_settings: Settings | None = None,
+    metric: str | None = None,
+    margin: float | None = None,
+    equal_flops: bool | None = None,
+    learning_rates: Sequence[float | str] | None = None,
+    shard: str = "0/1",
+    devices_per_run: int | None = None,
+    dry_run: bool = False,
+) -> SweepReport | Listing:
     """Runs what is not finished yet, then reports. A run that fails is shown in the report, and spares the rest."""
-    settings, vary, folder = settings or {}, vary or {}, to_path(workdir)
-    if experiment is None:
-        plan = Experiment(f"Does {' or '.join(vary)} matter?", {})
-    else:
-        plan = experiment if isinstance(experiment, Experiment) else load_experiment(os.fspath(experiment))
-    arms = plan_arms(plan, config or plan.config, settings, vary)
-    seeds = plan.seeds if seeds is None else seeds
-    if not 0 < seeds * len(arms) <= MOST_RUNS:
-        raise UserError(f"--seeds={seeds} with {len(arms)} arms must give between 1 and {MOST_RUNS:,} runs.")
+    request = Request(
+        *(workdir, experiment, config, settings or {}, vary or {}, seeds, cache_dir, model),
+        *(tasks, task_data, task_seeds, task_settings or {}, metric, margin, equal_flops, learning_rates),
+    )
+    folder, part = to_path(workdir), parse_shard(shard)
     require_folder(folder)
-    set_up_jax(cache_dir)
-    arms = [arm._replace(config=for_these_devices(arm.config)) for arm in arms]
+    with crew_for(request, part, devices_per_run) as crew:
+        state = crew.ask("state")
+        record = merged_record(folder, state.record)
+        for notice in state.notices + _notices(state.record, record):
+            say(notice)
+        if dry_run:
+            return list_runs(state, part, crew.ask("costs"), record["metric"])
+        write_record(folder / "sweep.json", record)
 
-    batchers = _batchers(arms, cache_dir)
-    first_seed, names = arms[0].config.seed, _folder_names(arms)
-    runs = [
-        (f"{arm.name}, seed {seed}", batcher.with_seed(seed), folder / name / f"seed-{seed}")
-        for seed in range(first_seed, first_seed + seeds)  # seed by seed, so that a partial sweep can be compared
-        for arm, batcher, name in zip(arms, batchers, names, strict=True)
+        trials, runs = state.shard(*part)
+        if finished := sum(not run.to_do for run in runs):
+            say(f"{finished} of {len(runs)} runs have already finished.")
+        with closing(Progress(trials + runs)) as progress:
+            if trials:
+                crew.do([trial for trial in trials if trial.to_do], progress)
+                write_record(folder / "sweep.json", merged_record(folder, crew.ask("state").record))
+            crew.do([run for run in runs if run.to_do], progress)
+        failures = [f"{run.title}: {failure}" for run in progress.runs.values() for failure in run.failures]
+        return SweepReport(**vars(_settled_report(folder, crew)), failures=failures)
+
+
+def _notices(planned: dict[str, Any], record: dict[str, Any]) -> list[str]:
+    """How this plan departs from what the folder has declared."""
+    notices = [
+        f"This sweep first declared the {name} {record[name] or 'none'}, so {planned[name]} is marked as later."
+        for name in ("metric", "margin")
+        if planned[name] and planned[name] != record[name]
     ]
-    waiting = [(label, batcher, path) for label, batcher, path in runs if not finished_result(path, batcher)]
-    record = {
-        "name": experiment if isinstance(experiment, str) else "",
-        "question": plan.question,
-        "command": _command(workdir, experiment, config, settings, vary, seeds),
-        "seeds": list(range(first_seed, first_seed + seeds)),
-        "varied": _varied(arms),
-        "arms": [{"name": a.name, "folder": f, "settings": a.settings} for a, f in zip(arms, names, strict=True)],
-    }
-    _record_plan(folder, record)
-
-    if len(waiting) < len(runs):
-        say(f"{len(runs) - len(waiting)} of {len(runs)} runs have already finished.")
-    for number, (label, batcher, path) in enumerate(waiting, 1 + len(runs) - len(waiting)):
-        label = f"[{number}/{len(runs)}] {label}"
-        try:
-            result = job.run(batcher, path, label)
-        except (DiskFull, OSError):
-            raise  # it would fail every later run too
-        except Exception as error:
-            say(f"{label} failed: {error}")
-        else:
-            say(f"{label}: training loss {result['training_loss']:.3f}, {result['tokens_per_second']:,.0f} tokens/s")
-    return report(folder)
+    if others := [task["name"] for task in record["tasks"] if task not in planned["tasks"]]:
+        notices.append(f"The report keeps the earlier tasks {', '.join(others)}, but this command does not run them.")
+    return notices
 
 
-def _batchers(arms: list[Arm], cache_dir: PathLike | None) -> list[Batcher]:
-    """Prepares each distinct text once, and refuses two arms that would be the same run."""
-    texts = [dataclasses.replace(arm.config.data, length=0, format="", short_rows=0) for arm in arms]
-    stores = {text: prepare_store(text, cache_dir) for text in dict.fromkeys(texts)}
-    batchers = [training_batcher(arm.config, stores[text]) for arm, text in zip(arms, texts, strict=True)]
-    seen: dict[tuple, str] = {}
-    for arm, batcher in zip(arms, batchers, strict=True):
-        config, hint = dataclasses.asdict(batcher.config), ""
-        if batcher.config.mask.copies * batcher.format.rows >= batcher.config.train.steps * arm.config.train.batch_size:
-            config["mask"]["copies"], hint = 0, " Static masks differ only after as many epochs as there are copies."
-        identity = batcher.store.fingerprint, *differences({}, config).items()
-        if identity in seen:
-            raise UserError(
-                f"Arms '{seen[identity]}' and '{arm.name}' would be the same run. Drop or change one.{hint}"
-            )
-        seen[identity] = arm.name
-    for notice in dict.fromkeys(itertools.chain.from_iterable(map(notices, batchers))):
-        say(notice)
-    return batchers
+def _settled_report(folder: epath.Path, crew: Alone | Children) -> Report:
+    """Starts again if another shard ends a run meanwhile, so that no file is last written from an older state."""
+
+    def look() -> tuple[dict[str, Any], list[list[str]], set[epath.Path]]:
+        state = crew.ask("state")
+        failed = {*folder.glob("*/seed-*/failure.json"), *folder.glob("*/seed-*/tasks/*/failure.json")}
+        return state.record, [run.to_do for run in state.runs], failed
+
+    seen, now = None, look()
+    while now != seen:
+        planned = now[0]
+        write_record(folder / "sweep.json", record := merged_record(folder, planned))
+        made = report(folder, **_report_options(folder, planned, record))
+        seen, now = now, look()
+    return made
 
 
-def _varied(arms: list[Arm]) -> list[str]:
-    """The settings that the arms name, and those that follow from them, such as the format from the sentence loss."""
-    baseline = dataclasses.asdict(arms[0].config)
-    derived = [differences(baseline, dataclasses.asdict(arm.config)) for arm in arms]
-    return list(dict.fromkeys(itertools.chain(*(arm.settings for arm in arms), *derived)))
-
-
-def _folder_names(arms: list[Arm]) -> list[str]:
-    """Safe on any file system, and distinct even on one that ignores case."""
-    names: dict[str, None] = {}
-    for arm in arms:
-        name = re.sub(r"[^\w.=]+", "-", arm.name.lower()).strip("-.")
-        if not name or name in names or len(name) > 60:
-            name = f"{name[:50]}-{hashlib.sha256(arm.name.encode()).hexdigest()[:8]}".lstrip("-")
-        names[name] = None
-    return list(names)
-
-
-def _record_plan(folder: epath.Path, record: dict[str, Any]) -> None:
-    """A sweep may gain arms and seeds. It never loses any, for their runs would vanish from its report."""
-    if (folder / "config.json").exists():
-        raise UserError(f"{folder} holds a single run or a model, not a sweep. Use another --workdir.")
-    if (folder / "sweep.json").exists():
-        held = read_record(folder / "sweep.json")
-        kept = {arm["folder"] for arm in record["arms"]}
-        if lost := [arm["name"] for arm in held["arms"] if arm["folder"] not in kept]:
-            raise UserError(f"{folder} holds another sweep, with the arm '{lost[0]}'. Use another --workdir.")
-        record = record | {"seeds": sorted({*held["seeds"], *record["seeds"]})}
-    write_record(folder / "sweep.json", record)
-
-
-def _command(
-    workdir: PathLike, experiment: Any, config: Any, settings: Settings, vary: Mapping[str, Sequence[Any]], seeds: int
-) -> str:
-    """The command line for this sweep. There is none if it was built from Python objects."""
-    if isinstance(experiment, Experiment) or isinstance(config, ConfigDict):
-        return ""
-    flags = [("experiment", experiment), ("config", config), *((f"config.{k}", v) for k, v in settings.items())]
-    flags += [("vary", f"{name}={','.join(map(str, values))}") for name, values in vary.items()]
-    flags += [("seeds", seeds), ("workdir", workdir)]
-    return shlex.join(["bert-jax", "sweep", *(f"--{name}={value}" for name, value in flags if value is not None)])
+def _report_options(folder: epath.Path, planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+    later = {name: planned[name] for name in ("metric", "margin") if planned[name] and planned[name] != record[name]}
+    if "metric" in later:  # one that no run has must not cost the sweep its report
+        has_it = find_metric(read_study([folder]), later["metric"])
+        later = {"metric": later["metric"], "margin": planned["margin"]} if has_it else {}
+    varies_tasks = any(name in TASK_FIELDS for name in record["varied"])
+    return later | {"allow": [f"tasks/{task['name']}" for task in record["tasks"] if varies_tasks]}

@@ -5,11 +5,12 @@ import jax
 import pytest
 from support import SMALL, flags
 
-from bert_jax import Experiment, UserError, load_config, sweep
+from bert_jax import Experiment, Task, UserError, load_config, sweep
 from bert_jax.cli.main import run
 from bert_jax.sweeps.experiment import load_experiment, plan_arms
 
 SHARES = {"mask.shares": ["80/10/10", "100/0/0"]}
+TWO_ARMS = Experiment("?", {shares: {"mask.shares": shares} for shares in SHARES["mask.shares"]})
 
 
 def results(folder):
@@ -17,18 +18,18 @@ def results(folder):
 
 
 def test_a_rerun_trains_only_what_is_new(tmp_path):
-    sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=1)
+    sweep(tmp_path, TWO_ARMS, "toy", SMALL, seeds=1)
     first = results(tmp_path)
-    report = sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=2)
+    report = sweep(tmp_path, TWO_ARMS, "toy", SMALL, seeds=2)
     assert len(first) == 2 and len(results(tmp_path)) == 4 and first.items() < results(tmp_path).items()
     baseline, other = (arm["metrics"]["mlm_loss"] for arm in report.arms)
     assert [arm["name"] for arm in report.arms] == ["80/10/10", "100/0/0"]
     assert other["difference"]["mean"] == pytest.approx(other["mean"] - baseline["mean"])
     assert "plateau" in report.answer and (tmp_path / "report.html").exists()
 
-    assert sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=1).arms == report.arms  # no seed is forgotten
+    assert sweep(tmp_path, TWO_ARMS, "toy", SMALL, seeds=1).arms == report.arms  # no seed is forgotten
     with pytest.raises(UserError, match="train.steps is 6 there and 9 here"):
-        sweep(tmp_path, "mask_shares", "toy", SMALL | {"train.steps": 9})
+        sweep(tmp_path, TWO_ARMS, "toy", SMALL | {"train.steps": 9})
     with pytest.raises(UserError, match="holds another sweep"):
         sweep(tmp_path, "mask_rate", "toy", SMALL)
 
@@ -67,10 +68,10 @@ def test_one_failure_spares_the_rest_and_sets_the_exit_status(tmp_path, capsys):
 
 
 def test_a_run_whose_checkpoints_are_lost_spares_the_rest(tmp_path):
-    sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=1)
+    sweep(tmp_path, TWO_ARMS, "toy", SMALL, seeds=1)
     (tmp_path / "80-10-10/seed-0/result.json").unlink()
     (tmp_path / "80-10-10/seed-0/checkpoints/6/journal/metadata").write_text("")
-    damaged, sound = sweep(tmp_path, "mask_shares", "toy", SMALL, seeds=2).arms
+    damaged, sound = sweep(tmp_path, TWO_ARMS, "toy", SMALL, seeds=2).arms
     assert (damaged["seeds"], sound["seeds"]) == ([1], [0, 1]) and "No checkpoint" in damaged["failed"][0]["error"]
 
 
@@ -84,10 +85,13 @@ def test_recipes_as_arms_start_from_the_users_size_or_file(tmp_path):
         assert [arm.name for arm in arms if arm.config.objective.token == "rtd"] == ["electra"]
 
 
-@pytest.mark.parametrize("arms", [["a", "b"], {"a": 0.15}])
-def test_a_malformed_experiment_is_explained(arms):
-    with pytest.raises(UserError, match="An Experiment takes"):
-        Experiment("?", arms)
+@pytest.mark.parametrize(
+    "fields",
+    [{"arms": ["a", "b"]}, {"arms": {"a": 0.15}}, {"tasks": "sst2"}, {"published": {"a": 84.4}}, {"baseline": "b"}],
+)
+def test_a_malformed_experiment_is_explained(fields):
+    with pytest.raises(UserError, match="An Experiment takes|is not an arm"):
+        Experiment("?", **{"arms": {"a": {}}} | fields)
 
 
 def test_a_grid_starts_with_its_baseline_and_sits_one_exam():
@@ -116,6 +120,38 @@ def test_a_grid_starts_with_its_baseline_and_sits_one_exam():
         ({"vary": SHARES, "seeds": 10**9}, "10,000 runs"),
         ({"experiment": "mask_rat"}, "Did you mean mask_rate"),
         ({}, "needs arms"),
+        ({"vary": SHARES, "shard": "2/2"}, "i from 0 to n - 1"),
+        ({"vary": SHARES, "shard": "1"}, "i from 0 to n - 1"),
+        ({"vary": SHARES, "margin": float("nan")}, "--margin=nan"),
+        ({"vary": SHARES, "metric": "mlm_los"}, "Did you mean mlm_loss"),
+        ({"vary": SHARES, "metric": "stories/acuracy", "tasks": ["stories"]}, "Did you mean stories/accuracy"),
+        ({"vary": SHARES, "metric": "tasks/mean", "tasks": ["stories"]}, "two tasks or more"),
+        ({"vary": SHARES, "learning_rates": [1e-3]}, "2 to 20 rates"),
+        ({"vary": SHARES, "learning_rates": [1e-3, "0.001", 1e-2]}, "each once"),
+        ({"vary": SHARES, "learning_rates": [1e-3, "fast"]}, "must be a number"),
+        ({"vary": {"train.learning_rate": [0.1, 0.2]}, "learning_rates": [0.1, 0.2]}, "do not also set or vary"),
+        ({"vary": {"data.held_out": [0.02, 0]}, "learning_rates": [0.1, 0.2]}, "needs held-out text"),
+        ({"vary": {"model.feed_forward": [8, 200_000]}, "equal_flops": True}, "buy the arm .* 0 steps"),
+        ({"vary": SHARES, "tasks": ["sst3"]}, "Did you mean sst2"),
+        ({"vary": SHARES, "tasks": ["sst2"]}, "sst2 needs its files"),
+        ({"experiment": "mask_unit", "tasks": ["mnli"]}, "mnli needs its files"),
+        ({"experiment": "mask_unit", "task_data": "nowhere"}, "nowhere is not a folder"),
+        ({"vary": SHARES, "tasks": ["classify"]}, "needs your files"),
+        ({"vary": SHARES, "tasks": ["classify=nothing.csv"]}, "nothing.csv"),
+        ({"vary": SHARES, "tasks": ["stories:cold"]}, "TASK:frozen"),
+        ({"vary": SHARES, "tasks": ["blimp:frozen"]}, "is a probe"),
+        ({"vary": SHARES, "tasks": ["stories", "stories"]}, "Two tasks are called stories"),
+        ({"vary": SHARES, "tasks": [Task("stories", name="../up")]}, "cannot be called"),
+        ({"vary": SHARES, "task_seeds": 2}, "has no tasks"),
+        ({"vary": SHARES, "tasks": ["stories"], "task_settings": {"mask.rate": 0.2}}, "no setting of fine-tuning"),
+        (
+            {"vary": {"model.positions": [512, 64]}, "tasks": ["stories"], "task_settings": {"data.length": 100}},
+            "Arm 'model.positions=64', task stories: data.length=100 is more",
+        ),
+        ({"vary": SHARES, "tasks": [Task("stories", frozen=True, layers=(2,))]}, "has no layer 2"),
+        ({"vary": {"task.frozen": [False, True]}}, "there is none"),
+        ({"vary": {"task.layers": [1, "top"]}, "tasks": ["stories:frozen"]}, "task.layers cannot be 'top'"),
+        ({"vary": SHARES, "devices_per_run": 0}, "1 or more"),
     ],
 )
 def test_a_bad_plan_is_refused_before_anything_is_written(tmp_path, options, message):

@@ -1,0 +1,39 @@
+"""sweep.json: what a sweep has declared. It may gain arms, seeds and tasks, but keeps its first promises."""
+
+from typing import Any
+
+from etils import epath
+
+from bert_jax.errors import UserError
+from bert_jax.files import read_record
+
+_PROMISES = ("planned_seeds", "metric", "margin")
+
+
+def merged_record(folder: epath.Path, record: dict[str, Any]) -> dict[str, Any]:
+    """This plan's record, joined with the one that the folder holds. Refuses a folder that holds something else."""
+    if (folder / "config.json").exists():
+        raise UserError(f"{folder} holds a single run or a model, not a sweep. Use another --workdir.")
+    if not (folder / "sweep.json").exists():
+        return record
+    held = record | read_record(folder / "sweep.json")
+    kept = {arm["folder"] for arm in record["arms"]}
+    if lost := [arm["name"] for arm in held["arms"] if arm["folder"] not in kept]:  # they would vanish from the report
+        raise UserError(f"{folder} holds another sweep, with the arm '{lost[0]}'. Use another --workdir.")
+    if not any(folder.glob("*/seed-*/result.json")):  # no score has been seen, so the plan may still change
+        begun = [seed for seed in held["seeds"] if any(folder.glob(f"*/seed-{seed}"))]
+        held = record | {"seeds": begun}
+
+    picks = {arm["folder"]: arm["learning_rates"] for arm in held["arms"] if "learning_rates" in arm}
+    tasks = {task["name"]: task for task in (*held["tasks"], *record["tasks"])}
+    seeds = sorted({*held["seeds"], *record["seeds"]})
+    is_whole = len(tasks) == len(record["tasks"]) and seeds == record["seeds"]
+    commands = [*held["command"].splitlines() * (not is_whole), record["command"]]
+    return record | {
+        **{name: held[name] for name in _PROMISES},
+        "seeds": seeds,
+        "tasks": list(tasks.values()),
+        "command": "\n".join(dict.fromkeys(filter(None, commands))),
+        "varied": list(dict.fromkeys([*record["varied"], *["train.learning_rate"] * bool(picks)])),
+        "arms": [{"learning_rates": picks[x["folder"]]} | x if x["folder"] in picks else x for x in record["arms"]],
+    }
