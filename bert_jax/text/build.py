@@ -95,7 +95,7 @@ def build_store(folder: epath.Path, parts: list[Part], vocabulary: Vocabulary | 
 
 def choose_mecab(data: DataConfig) -> MeCab | None:
     """What cuts the words of a learned vocabulary, if BERT's own rules do not."""
-    return MeCab(lowercase=data.lowercase) if data.language == "ja" else None
+    return MeCab(data.dictionary, data.lowercase) if data.language == "ja" else None
 
 
 def _learn(spool: Spool, split_of: Callable[[int], str], data: DataConfig) -> Vocabulary:
