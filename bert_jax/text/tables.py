@@ -163,6 +163,9 @@ def _split_cells(path: epath.Path, encoding: str, header_line: int, delimiter: s
 
 def _tsv_is_quoted(path: epath.Path, encoding: str, header_line: int, width: int, quirks: Quirks) -> bool:
     """Spreadsheets quote cells, while in research data sets a quote is text. The wrong guess merges rows."""
+    with streams.open_bytes(path) as file:
+        if not any(b'"' in block for block in iter(lambda: file.read(1 << 20), b"")):
+            return False
     bare_quote = unclosed = 0
     for line, cells in _split_cells(path, encoding, header_line, "\t", quoted=False):
         if not _fits(cells, width) and _filled(cells) and not quirks.broken_rows:

@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-import itertools
 import json
 import pathlib
 import random
@@ -18,7 +17,6 @@ from bert_jax.errors import UserError
 from bert_jax.tasks.data.examples import Entity, Labelled, Question, Sentence
 from bert_jax.tasks.data.load import Files, find_data, hold_out, load_dataset, read_new
 from bert_jax.text import tfds
-from bert_jax.text.stories import generate_stories
 
 ROWS = [('It was "fine", they said; no more.', 1), ("Café\nclosed", 0), ('"Go', 1), ("Never", 0)]
 EXAMPLES = [Labelled(text, None, str(label)) for text, label in ROWS]
@@ -269,15 +267,11 @@ def test_copies_and_shared_contexts_stay_on_one_side():
 
 def test_the_stories_task_is_balanced_and_its_labels_are_true():
     dataset = load_dataset(Files("stories", find_data("stories", "")))
-    assert (len(dataset.train), dataset.notes, set(Counter(row.label for row in dataset.eval).values())) == (
-        1500,
-        [],
-        {167},
-    )
-    followers = {pair for story in generate_stories() for pair in itertools.pairwise(story.split("\n"))}
-    forward, backward = (Counter(row.label for row in dataset.train if row[:2][::way] in followers) for way in (1, -1))
-    assert (forward.most_common(1)[0][0], backward.most_common(1)[0][0]) == ("in_order", "swapped")
-    assert forward["swapped"] == backward["in_order"] == forward["unrelated"] == backward["unrelated"] == 0
+    assert (len(dataset.train), dataset.notes) == (150, [])
+    assert Counter(row.label for row in dataset.eval) == {"in_order": 167, "swapped": 167, "apart": 167}
+    event = {"First": 0, "Once": 0, "Then": 1, "Soon": 2, "But": 3, "So": 4, "Now": 5}
+    steps = {(event[row.pair.split()[0]] - event[row.text.split()[0]], row.label) for row in dataset.eval}
+    assert steps == {(1, "in_order"), (-1, "swapped"), *((step, "apart") for step in (-5, -4, -3, -2, 2, 3, 4, 5))}
 
 
 def test_tfds_gives_class_names_tags_and_answers(tmp_path):
