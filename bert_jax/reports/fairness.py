@@ -15,7 +15,17 @@ GUARDED = (DATA, "train.batch_size", STEPS)
 # A sweep that varies one of these declares that its token stores differ.
 STORE_FIELDS = {
     f"data.{name}"
-    for name in ("source", "encoding", "language", "column", "tokenizer", "vocab_size", "lowercase", "held_out")
+    for name in (
+        "source",
+        "encoding",
+        "language",
+        "dictionary",
+        "column",
+        "tokenizer",
+        "vocab_size",
+        "lowercase",
+        "held_out",
+    )
 }
 LABELS = {DATA: "data (the text or its vocabulary)", STEPS: "steps completed"}
 
@@ -48,12 +58,14 @@ def declared_fields(study: Study) -> set[str]:
 
 
 def task_differences(study: Study) -> Iterator[tuple[str, Run, Run]]:
-    """Each run that did a task with other data or settings than the first to do it."""
-    first: dict[str, Run] = {}
-    for run in study.finished:
-        for name, task in run.tasks.items():
-            if task.metrics and first.setdefault(name, run).tasks[name].fingerprint != task.fingerprint:
-                yield name, first[name], run
+    """Each run that did a task otherwise than the first to do it, among arms that declare the same task settings."""
+    first: dict[tuple[str, str], Run] = {}
+    for arm in study.arms:
+        declared = repr(sorted(item for item in arm.settings.items() if item[0].startswith("task.")))
+        for run in arm.finished:
+            for name, task in run.tasks.items():
+                if task.metrics and first.setdefault((name, declared), run).tasks[name].fingerprint != task.fingerprint:
+                    yield name, first[name, declared], run
 
 
 def refusal(first: Run, second: Run, listed: str, names: Iterable[str]) -> UserError:
