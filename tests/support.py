@@ -1,8 +1,13 @@
 """Stores in memory, small configs and a command runner, for tests."""
 
+import dataclasses
+import functools
 import json
+import os
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,6 +15,7 @@ import numpy as np
 from bert_jax.batches.batcher import Batcher
 from bert_jax.config.presets import load_config
 from bert_jax.config.resolve import resolve
+from bert_jax.pretraining.job import pretrain
 from bert_jax.pretraining.network import make_network
 from bert_jax.text.store import Split, Store
 from bert_jax.text.tokenizer import Vocabulary
@@ -81,18 +87,34 @@ def rows_of(batcher, count, start=0):
     return batcher.batch_at(np.arange(start, start + count), batcher.config.mask.rate)
 
 
-def network_and_batch(preset="toy", rows=6, **settings):
+def network_and_batch(preset="toy", rows=6, vocab_size=100, **settings):
     """A network with every weight random (biases and norms too), and padded rows for it, without dropout keys."""
-    store = numbered_store(random_documents(0, 30, 4, 12), longest_word=3, vocab_size=100)
+    store = numbered_store(random_documents(0, 30, 4, 12), longest_word=3, vocab_size=vocab_size)
     batcher = batcher_of(store, preset, **settings)
-    network, batch = make_network(batcher.config, 100), rows_of(batcher, rows)
+    network, batch = make_network(batcher.config, vocab_size), rows_of(batcher, rows)
+    return network, _random_like(jax.eval_shape(network.init, jax.random.key(0), batch)["params"]), batch
+
+
+@functools.cache
+def small_run(preset="toy", **settings):
+    """A finished run's folder, trained once for all the tests that only read it."""
+    workdir = Path(tempfile.mkdtemp(dir=os.environ["BERT_JAX_CACHE"]))
+    pretrain(small_config(preset, **settings), workdir)
+    return workdir
+
+
+def scrambled(model):
+    """Every weight random, biases and norms too, so that a mix-up of any two shows."""
+    return dataclasses.replace(model, params=_random_like(model.params))
+
+
+def _random_like(tree):
     random = np.random.default_rng(1)
 
     def fill(path, shape):
         return (("scale" in str(path)) + 0.2 * random.standard_normal(shape.shape)).astype(np.float32)
 
-    params = jax.tree.map_with_path(fill, jax.eval_shape(network.init, jax.random.key(0), batch)["params"])
-    return network, params, batch
+    return jax.tree.map_with_path(fill, tree)
 
 
 def bert_jax_command(*arguments):

@@ -43,9 +43,9 @@ class Batcher:
         other.config = dataclasses.replace(self.config, seed=seed)
         return other
 
-    def training_batch(self, step: int) -> Batch:
+    def training_batch(self, step: int, rows: slice = slice(None)) -> Batch:
         train, mask = self.config.train, self.config.mask
-        places_B = step * train.batch_size + np.arange(train.batch_size)
+        places_B = step * train.batch_size + np.arange(train.batch_size)[rows]
         rate = np.interp(step, [0, max(train.steps - 1, 1)], [mask.rate, mask.final_rate or mask.rate])
         return self.batch_at(places_B, float(rate)) | {"dropout_keys": dropout_keys(self.config.seed, places_B)}
 

@@ -8,6 +8,7 @@ import sys
 
 from absl import flags
 
+from bert_jax import console
 from bert_jax.cli import launch, models, pretraining, probe, sweep, tasks
 from bert_jax.cli.command import CONFIG, JSON, Command
 from bert_jax.config.schema import FIELDS
@@ -67,7 +68,8 @@ def _dispatch(argv: list[str]) -> int:
     values, arguments = _parse(command, argv)
     given = [field for field in command.settings if values[f"config.{field}"].present]
     outcome = command.run(values, {field: values[f"config.{field}"].value for field in given}, arguments)
-    print(json.dumps(outcome.data) if values.json else outcome.text, flush=True)
+    if not console.is_quiet:
+        print(json.dumps(outcome.data) if values.json else outcome.text, flush=True)
     return outcome.status
 
 

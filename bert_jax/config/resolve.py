@@ -68,7 +68,8 @@ def moot_settings(config: ConfigDict) -> dict[str, tuple[Any, str]]:
     """The settings that could have no effect in this config: name -> (its neutral value, the cause)."""
     masking = [name for name in FIELDS if name.startswith("mask.")]
     rules = [  # settings, the field that they depend on, and whether it leaves them without effect
-        (["data.vocab_size", "data.lowercase"], "data.tokenizer", config.data.tokenizer != "train"),
+        (["data.vocab_size", "data.lowercase", "data.dictionary"], "data.tokenizer", config.data.tokenizer != "train"),
+        (["data.dictionary"], "data.language", config.data.language != "ja"),
         (["data.short_rows"], "data.format", config.data.format == "sentence_pairs"),
         (["mask.max_words"], "mask.unit", config.mask.unit in ("token", "word")),
         (["mask.random_tokens"], "mask.shares", not shares(config.mask.shares)[1]),

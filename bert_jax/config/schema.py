@@ -19,7 +19,8 @@ PACKED_FORMATS = ("full_sentences", "doc_sentences")
 class DataConfig:
     source: str = setting("", "files, folders or globs, joined by commas; tfds:NAME; or builtin:NAME (synthetic)")
     encoding: str = setting("utf-8", "encoding of the files, such as cp932")
-    language: str = setting("en", "language code, for sentence splitting")
+    language: str = setting("en", "language code, for sentence splitting; ja also cuts words with MeCab")
+    dictionary: str = setting("unidic_lite", "ja: MeCab's, for a learned vocabulary", "unidic_lite", "ipadic")
     column: str = setting("", "column, key or feature that holds the text; empty finds it by its usual names")
     tokenizer: str = setting("train", "train (learn WordPiece from the corpus), or a Hugging Face folder or hub name")
     vocab_size: int = setting(30522, "most entries in a learned vocabulary", within="[8, 1000000]")
@@ -68,6 +69,7 @@ class ModelConfig:
     window: int = setting(5, "cbow: tokens read on each side", within="[1, 32768]")
     dropout: float = setting(0.1, "dropout on embeddings and block outputs", within="[0, 1)")
     attention_dropout: float = setting(0.1, "dropout on attention probabilities", within="[0, 1)")
+    recompute: bool = setting(False, "recompute each block going backward: less memory, a third more arithmetic")
     init_std: float = setting(0.02, "scale of the initial weights; 0 is 1 / sqrt(2 x width)", within="[0, 1]")
 
 
@@ -78,6 +80,7 @@ class TrainConfig:
     epochs: float = setting(0.0, "passes over the data, instead of train.steps", within="[0, 1e6]")
     batch_size: int = setting(256, "rows in an update, over all devices and micro-batches", within="[1, 1048576]")
     micro_batches: int = setting(1, "parts that a batch is split into, to save memory", within="[1, 65536]")
+    shard_weights: bool = setting(False, "split weights and optimiser state among the devices (FSDP)")
     optimizer: str = setting("adamw", "bert_adam has no bias correction", "adamw", "bert_adam", "lamb", "muon")
     learning_rate: float = setting(1e-4, "peak learning rate", within="(0, 10]")
     schedule: str = setting("linear", "decay after warm-up; wsd stays level, then falls", "linear", "cosine", "wsd")
@@ -123,7 +126,9 @@ INCIDENTAL = (
     "data.encoding",
     "data.column",
     "data.tokenizer",
+    "model.recompute",
     "train.micro_batches",
+    "train.shard_weights",
     "train.log_every",
     "train.checkpoint_every",
     "train.keep_checkpoints",
@@ -133,11 +138,11 @@ INCIDENTAL = (
 
 # What weights depend on. The other fields of the model concern only training.
 ARCHITECTURE = tuple(
-    name for name in FIELDS if name.startswith("model.") and not name.endswith(("dropout", "init_std"))
+    name for name in FIELDS if name.startswith("model.") and not name.endswith(("dropout", "recompute", "init_std"))
 )
 # Those that fine-tuning takes. Its model and its data are given otherwise.
 TASK_SETTINGS = (
-    *("seed", "data.length", "data.encoding", "model.dropout", "model.attention_dropout"),
+    *("seed", "data.length", "data.encoding", "model.dropout", "model.attention_dropout", "model.recompute"),
     *(name for name in FIELDS if name.startswith("train.") and not name.endswith(("start_from", "keep_checkpoints"))),
 )
 

@@ -1,7 +1,7 @@
 """The encoder. Shapes: B rows, T tokens, R positions read, D width, E embedding width, V vocabulary."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from bert_jax.config.schema import ModelConfig
 from bert_jax.model.layers import Dense, Norm, initializer, pick
 from bert_jax.model.ops.activation import gated_gelu, gelu
-from bert_jax.model.ops.attention import attention, rotate
+from bert_jax.model.ops.attention import attention, rotate, sees
 from bert_jax.model.ops.dropout import Keys, dropout, fold
 
 Batch = Mapping[str, jax.Array]  # as built by batches/batcher.py
@@ -47,7 +47,7 @@ class Embeddings(nn.Module):
 class Context(NamedTuple):
     """What a block needs to know besides its input."""
 
-    sees_BxTxT: jax.Array
+    texts_BxT: jax.Array
     positions_BxT: jax.Array
     read_BxR: jax.Array | None  # the only positions whose outputs are wanted
     keys: Keys
@@ -68,19 +68,22 @@ class Encoder(nn.Module):
         x_BxTxD = x_BxTxE
         if config.embedding_width != config.width:
             x_BxTxD = Dense(config, config.width, name="projection")(x_BxTxE)
-        sees_BxTxT = batch["texts"][:, :, None] == batch["texts"][:, None, :]
         if config.block == "cbow":
-            return [pick(x_BxTxD, read_BxR), _window_mean(x_BxTxD, sees_BxTxT, config.window, read_BxR)]
-        if self.causal:
-            sees_BxTxT = jnp.tril(sees_BxTxT)
+            return [
+                pick(x_BxTxD, read_BxR),
+                _window_mean(x_BxTxD, sees(batch["texts"], False), config.window, read_BxR),
+            ]
 
-        blocks = [Block(config, name=f"block_{depth}") for depth in range(1 if config.share_layers else config.layers)]
+        kind: Any = nn.remat(Block, static_argnums=3) if config.recompute else Block
+        blocks = [
+            kind(config, self.causal, name=f"block_{n}") for n in range(1 if config.share_layers else config.layers)
+        ]
         earlier = []
         for depth in range(config.layers):
             earlier.append(pick(x_BxTxD, read_BxR))
             is_last = depth == config.layers - 1
-            context = Context(sees_BxTxT, batch["positions"], read_BxR if is_last else None, fold(keys, depth))
-            x_BxTxD = blocks[depth % len(blocks)](x_BxTxD, context, is_first=depth == 0)
+            context = Context(batch["texts"], batch["positions"], read_BxR if is_last else None, fold(keys, depth))
+            x_BxTxD = blocks[depth % len(blocks)](x_BxTxD, context, depth == 0)
         return [*earlier, Norm(config, name="final_norm")(x_BxTxD) if config.block == "modern" else x_BxTxD]
 
 
@@ -88,6 +91,7 @@ class Block(nn.Module):
     """BERT's block normalises after each residual sum. ModernBERT's normalises each branch's input instead."""
 
     config: ModelConfig
+    causal: bool
 
     def setup(self) -> None:
         config = self.config
@@ -120,8 +124,9 @@ class Block(nn.Module):
         q, k, v = (x.reshape(*x.shape[:2], config.heads, -1) for x in (q, k, v))
         if config.block == "modern":
             q, k = rotate(q, pick(context.positions_BxT, read_BxR)), rotate(k, context.positions_BxT)
-        sees_BxRxT = pick(context.sees_BxTxT, read_BxR)
-        mixed = attention(q, k, v, sees_BxRxT, fold(context.keys, 0), config.attention_dropout)
+        mixed = attention(
+            q, k, v, context.texts_BxT, self.causal, read_BxR, fold(context.keys, 0), config.attention_dropout
+        )
         return self.attention_out(mixed.reshape(*q.shape[:2], config.width))
 
 

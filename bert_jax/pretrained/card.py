@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 from typing import Any
 
 from bert_jax.config.schema import flatten
 from bert_jax.pretrained.model import Model
 from bert_jax.pretrained.settings import architecture
 
-_PATHS = ("source", "tokenizer", "start_from", "name", "task", "data", "train", "eval")
+_MODELS = ("tokenizer", "start_from", "name")
+_PATHS = (*_MODELS, "source", "data", "train", "eval")
 _HEADS = {
     "generator": "ELECTRA's generator",
     "detector": "the head that detects replaced tokens",
@@ -44,7 +46,8 @@ def model_card(model: Model, title: str, left_out: list[str]) -> str:
 def _section(title: str, values: dict[str, Any]) -> list[str]:
     """Indented as code, where no text can become markup."""
     shown = {
-        key: _unplaced(x) if key.split(".")[-1] in _PATHS and isinstance(x, str) else x for key, x in values.items()
+        key: _unplaced(key, x) if key.split(".")[-1] in _PATHS and isinstance(x, str) else x
+        for key, x in values.items()
     }
     return [
         "",
@@ -54,10 +57,11 @@ def _section(title: str, values: dict[str, Any]) -> list[str]:
     ]
 
 
-def _unplaced(paths: str) -> str:
-    """A hub name, OWNER/MODEL, stays whole. Any longer path keeps only its last part."""
-    parts = [path.rstrip("/") for path in paths.split(",")]
-    return ",".join(part if part.count("/") < 2 else os.path.basename(part) for part in parts)
+def _unplaced(key: str, paths: str) -> str:
+    """A hub name, OWNER/MODEL, stays whole. A path keeps only its last part."""
+    if key.endswith(_MODELS) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", paths) and not os.path.exists(paths):
+        return paths
+    return ",".join(os.path.basename(path.rstrip("/")) for path in paths.split(","))
 
 
 def _as_text(title: str) -> str:

@@ -40,7 +40,8 @@ def export(model: PathLike | Model, out: PathLike, step: int | None = None) -> d
 
 def their_weights(model: Model) -> tuple[Tensors, list[str]]:
     family, config = FAMILIES[model.family], model.config
-    names, tensors, left_out = family.names(config, model.head), {}, set()
+    names, left_out = family.names(config, model.head), set()
+    tensors: Tensors = {}
     for path, weight in flatten(model.params).items():
         if path == "embeddings.tokens":
             weight = weight[: model.vocab_size]

@@ -86,7 +86,7 @@ def _fine_tuned(name: str, seed: epath.Path) -> Model:
     if not (seed / "result.json").exists():
         raise UserError(f"--model: {seed} has not finished. Run its `finetune` command again.")
     record |= read_record(seed / "result.json")
-    head = Head(**{key: tuple(x) if isinstance(x, list) else x for key, x in record["head"].items()})
+    head = Head(**record["head"] | {key: tuple(record["head"][key]) for key in ("labels", "frozen_layers")})
     try:
         params = nest(read_safetensors(seed / TUNED_WEIGHTS))
     except Exception as error:  # safetensors' own

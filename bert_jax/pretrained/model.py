@@ -85,7 +85,7 @@ class Model:
         """Whole texts, read at every token but [CLS] and [SEP]. One that the model cannot hold is refused."""
         tokens = tokenize(self.vocabulary, texts, masks)
         inputs = frame(self.vocabulary, Slices(tokens.ids, tokens.starts[:-1], tokens.starts[1:]))
-        if len(texts) and inputs.sizes_N[longest := inputs.sizes_N.argmax()] > self.longest_text:
+        if len(texts) and inputs.sizes_N[longest := int(inputs.sizes_N.argmax())] > self.longest_text:
             raise UserError(
                 f"Text {longest + 1} ({texts[longest][:30]!r}...) has {inputs.sizes_N[longest]:,} tokens, and "
                 f"{self.name} takes at most {self.longest_text:,}. Split it."

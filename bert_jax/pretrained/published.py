@@ -85,8 +85,8 @@ def _untangle(name: str, tensors: Tensors, family: Family, config: ModelConfig) 
     if (bias := tensors.pop(f"{family.decoder}.bias", None)) is not None:
         tensors[f"{names['tokens']}.bias"] = bias
     if config.share_layers and config.embedding_width == config.width:  # ALBERT projects even then
-        weight, bias = (tensors.pop(f"{names['encoder.projection']}.{leaf}", 0) for leaf in ("weight", "bias"))
-        if np.any(weight != np.eye(config.width)) or np.any(bias):
+        kernel, shift = (tensors.pop(f"{names['encoder.projection']}.{leaf}", 0) for leaf in ("weight", "bias"))
+        if np.any(kernel != np.eye(config.width)) or np.any(shift):
             raise UserError(f"--model: {name} projects its embeddings to the same width, which this encoder cannot.")
 
 

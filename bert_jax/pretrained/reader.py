@@ -13,12 +13,13 @@ from bert_jax.batches.packing import Inputs, Packing
 from bert_jax.config.schema import ModelConfig
 from bert_jax.console import progress
 from bert_jax.model.encoder import Batch, Embeddings, Encoder
-from bert_jax.model.layers import pick
-from bert_jax.model.ops.cpu import is_cpu
+from bert_jax.model.ops.attention import sees
 from bert_jax.model.ops.dropout import fold
+from bert_jax.model.ops.norm import layer_norm
+from bert_jax.model.ops.platform import is_cpu
 from bert_jax.objectives.task import Head, TaskHead, task_loss
 from bert_jax.objectives.tokens import TokenHead
-from bert_jax.training.devices import shardings
+from bert_jax.training.devices import own_part, shardings, spread
 
 
 class Reader(nn.Module):
@@ -42,7 +43,7 @@ class Reader(nn.Module):
         vectors = jnp.stack([every[layer] for layer in layers], 2)
         if not pools_mean:
             return vectors
-        is_own_BxRxT = pick(batch["texts"], batch["reads"])[:, :, None] == batch["texts"][:, None, :]
+        is_own_BxRxT = sees(batch["texts"], False, batch["reads"])
         shares_BxRxT = is_own_BxRxT / is_own_BxRxT.sum(-1, keepdims=True)
         return jnp.einsum("brt,btld->brld", shares_BxRxT, vectors).astype(vectors.dtype)
 
@@ -64,7 +65,7 @@ class Reader(nn.Module):
         assert self.head
         vectors = self.vectors(batch, self.head.frozen_layers or (-1,), self.head.pools_mean)
         if self.head.frozen_layers:  # in half the memory, for they are kept
-            vectors = jax.nn.standardize(vectors.astype(jnp.float32), algorithm="stable").astype(jnp.float16)
+            vectors = layer_norm(vectors, jnp.ones(()), None, 1e-5).astype(jnp.float16)
         return vectors.reshape(*vectors.shape[:2], -1)
 
     @nn.compact
@@ -100,7 +101,8 @@ def read_in_batches(
     with progress("reading", total=len(packing), unit="batch") as bar:
         for number in range(len(packing)):
             batch, reads_BxR = packing.batch(number)
-            waiting.append((reads_BxR, read(params, batch | {k: x[reads_BxR] for k, x in arrays.items()}, shared)))
+            batch |= {name: x[reads_BxR] for name, x in arrays.items()}
+            waiting.append((reads_BxR, read(params, spread(own_part(batch)), shared)))
             while len(waiting) > (number + 1 < len(packing)):  # one batch behind, so that the device never idles
                 yield _used(*waiting.pop(0))
                 bar.update()

@@ -64,7 +64,7 @@ def from_settings(name: str, settings: Settings) -> tuple[str, ModelConfig]:
     values["embedding_width"] = (
         settings.get("embedding_size", 128) if "encoder.projection" in family.stem else values["width"]
     )
-    defaults = {"norm_epsilon": 1e-5 if is_modern else 1e-12, "activation": activation}
+    defaults: Settings = {"norm_epsilon": 1e-5 if is_modern else 1e-12, "activation": activation}
     return kind, ModelConfig("modern" if is_modern else "bert", share_layers=kind == "albert", **defaults | values)
 
 

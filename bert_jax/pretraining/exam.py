@@ -10,6 +10,7 @@ from bert_jax.batches.batcher import Batch, Batcher, originals
 from bert_jax.config.schema import Config, DataConfig, MaskConfig, ObjectiveConfig
 from bert_jax.pretraining.network import Network
 from bert_jax.text.store import Split, Store
+from bert_jax.training.devices import own_part, spread
 from bert_jax.training.step import means, scorer, totals
 
 _SEED = 20181011
@@ -113,7 +114,9 @@ class Exam:
 
     def _answers(self, params: Any, whole: Batch) -> dict[str, dict[str, np.ndarray]]:
         size = self.config.train.batch_size // self.config.train.micro_batches
-        parts = jax.device_get([scorer(self.network)(params, batch) for batch in _in_batches(whole, size)])
+        parts = jax.device_get(
+            [scorer(self.network)(params, spread(own_part(batch))) for batch in _in_batches(whole, size)]
+        )
         return jax.tree.map(lambda *x: np.concatenate(x, dtype=np.float64)[: len(whole["ids"])], *parts)
 
     def _references(self, split: Split, rows: int) -> dict[str, float]:

@@ -32,6 +32,11 @@ def training_batcher(config: Config, store: Store) -> Batcher:
             f"{config.data.source} has fewer. Separate documents with blank lines, or train on running text with "
             "--config.objective.sentence=none."
         )
+    if config.mask.unit != "token" and store.lacks_words:
+        raise UserError(
+            f"mask.unit={config.mask.unit} needs words, and this tokenizer does not find those of Japanese text. "
+            "Learn one that does with data.language=ja, or use mask.unit=token."
+        )
     if config.train.epochs:
         batcher.config = with_steps(config, batcher.format.rows / config.train.batch_size)
     return batcher

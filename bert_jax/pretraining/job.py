@@ -23,6 +23,7 @@ from bert_jax.pretraining.network import make_network
 from bert_jax.pretraining.start import load_start, starting_weights
 from bert_jax.text.prepare import prepare_store
 from bert_jax.training.devices import for_these_devices, set_up_jax
+from bert_jax.training.hosts import once, own_rows
 from bert_jax.training.loop import Job, train
 from bert_jax.training.workdir import exclusive, recording_failure, require_folder
 
@@ -39,20 +40,21 @@ def pretrain(config: ConfigDict, workdir: PathLike, cache_dir: PathLike | None =
 
 
 def run(batcher: Batcher, workdir: epath.Path, label: str) -> dict[str, Any]:
-    if result := finished_result(workdir, batcher):
+    if result := once(finished_result, workdir, batcher):
         say(f"{workdir} has already finished.")
         return result
     start = load_start(batcher)
     with exclusive(workdir):
-        record_start(workdir, batcher, start)
+        once(record_start, workdir, batcher, start)
         with recording_failure(workdir):
             result = _train_and_examine(batcher, start, workdir, label)
-        write_record(workdir / "result.json", result)  # last, for it marks the run as done
+        once(write_record, workdir / "result.json", result)  # last, for it marks the run as done
     return result
 
 
 def _train_and_examine(batcher: Batcher, start: Model | None, workdir: epath.Path, label: str) -> dict[str, Any]:
-    store, config, rows = batcher.store, batcher.config, batcher.config.train.batch_size
+    store, config, own = batcher.store, batcher.config, own_rows(batcher.config.train.batch_size)
+    rows = own.stop - own.start
     network = make_network(config, store.vocabulary.size)
     exam = Exam(config, store, network)
     cost = {"flops": rows * flops_per_row(config, store.vocabulary.size), "epochs": rows / batcher.format.rows}
@@ -63,7 +65,7 @@ def _train_and_examine(batcher: Batcher, start: Model | None, workdir: epath.Pat
     terms = [name.removesuffix("_weights") for name in batcher.training_batch(0) if name.endswith("_weights")]
     scales = {term: config.objective.rtd_weight if term == "rtd" else 1.0 for term in terms}
     every = config.exam.every or math.ceil(config.train.steps / 10)
-    job = Job(network, scales, batcher.training_batch, count, exam.tuning_scores, every)
+    job = Job(network, scales, lambda step: batcher.training_batch(step, own), count, exam.tuning_scores, every)
     if start:
         weights = starting_weights(start, network, batcher.training_batch(0))
         job = dataclasses.replace(job, start=weights, evaluate_start=exam.starting_scores)

@@ -23,11 +23,12 @@ from bert_jax.tasks.data.examples import content
 from bert_jax.tasks.data.load import Dataset, hold_out, load_dataset
 from bert_jax.tasks.kinds import answer, make_sheet
 from bert_jax.tasks.lessons import Lessons
-from bert_jax.tasks.predict import with_texts
+from bert_jax.tasks.predict import with_texts, write_predictions
 from bert_jax.tasks.sheet import Marks
 from bert_jax.tasks.tagging import tags_for
 from bert_jax.tasks.task import Task
 from bert_jax.training.devices import describe_devices, for_these_devices
+from bert_jax.training.hosts import once
 from bert_jax.training.loop import train
 from bert_jax.training.workdir import digest, exclusive, provenance, recording_failure, require_folder, require_unused
 
@@ -52,14 +53,14 @@ class Tuning:
     def __init__(self, start: Model, task: Task, dataset: Dataset) -> None:
         self.start, self.task, self.dataset = start, task, dataset
         # Runs are all tuned with the same dropout, whatever they were pre-trained with.
-        alike = {"dropout": 0.1, "attention_dropout": 0.1} if start.record else {}
-        config = task.config(dataset.kind, dataclasses.replace(start.config, **alike), start.longest_text)
+        alike = dataclasses.replace(start.config, dropout=0.1, attention_dropout=0.1) if start.record else start.config
+        config = task.config(dataset.kind, alike, start.longest_text)
         config, length = for_these_devices(config), config.data.length
         encoder = {part: start.params[part] for part in ("embeddings", "encoder") if part in start.params}
-        changes = {"config": config.model, "params": encoder, "precision": config.train.precision}
-        self.model = dataclasses.replace(start, head=_fresh_head(start, task, dataset), **changes)
+        head, precision = _fresh_head(start, task, dataset), config.train.precision
+        self.model = dataclasses.replace(start, config=config.model, params=encoder, head=head, precision=precision)
 
-        examples, self.tuning = dataset.train, []
+        examples, self.tuning = dataset.train, dataset.train[:0]
         if dataset.kind == "qa" and not all(question.answers for question in examples):
             examples, self.tuning = hold_out(examples, THRESHOLD_SHARE)
         sheet = make_sheet(examples, self.model, length)
@@ -77,13 +78,16 @@ class Tuning:
     def run(self, workdir: epath.Path, label: str, keeps_models: bool) -> dict[str, Any]:
         began, first = time.perf_counter(), self.config.seed
         with exclusive(workdir):
-            self._record_start(workdir, keeps_models)
+            once(self._record_start, workdir, keeps_models)
+            runs = once(_finished_seeds, workdir)
             with recording_failure(workdir):
-                done = {int(path.parent.name[5:]) for path in workdir.glob("seed-*/result.json")}
-                seeds = sorted(done | set(range(first, first + self.task.seeds)))
-                runs = [self._run_seed(workdir / f"seed-{n}", n, f"{label}, seed {n}", keeps_models) for n in seeds]
-            result = self._summary(runs) | {"seconds": time.perf_counter() - began}
-            write_record(workdir / "result.json", result)
+                for seed in range(first, first + self.task.seeds):
+                    if seed not in runs:
+                        runs[seed] = self._run_seed(
+                            workdir / f"seed-{seed}", seed, f"{label}, seed {seed}", keeps_models
+                        )
+            result = self._summary([runs[seed] for seed in sorted(runs)]) | {"seconds": time.perf_counter() - began}
+            once(write_record, workdir / "result.json", result)
         return result
 
     def _record_start(self, workdir: epath.Path, keeps_models: bool) -> None:
@@ -116,8 +120,6 @@ class Tuning:
             self.model.vocabulary.save(workdir / "tokenizer")
 
     def _run_seed(self, folder: epath.Path, seed: int, label: str, keeps_model: bool) -> dict[str, Any]:
-        if (folder / "result.json").exists():
-            return read_record(folder / "result.json")
         settings, threshold = self.config.train, None
         trained, journal = train(self.lessons.job(seed, settings.steps), settings, seed, folder, label)
         model = dataclasses.replace(self.model, params=self.lessons.whole_weights(trained, settings))
@@ -140,12 +142,15 @@ class Tuning:
             **journal.counts,
             "training_loss": journal.lines[-1]["train/loss"],
         }
-        if keeps_model:
-            rows = with_texts(self.dataset.eval, predictions)
-            write_whole(folder / "predictions.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
-            write_whole(folder / TUNED_WEIGHTS, to_safetensors(flatten(model.params)))
-        write_record(folder / "result.json", result)
-        (folder / "checkpoints").rmtree(missing_ok=True)
+
+        def keep() -> None:
+            if keeps_model:
+                write_predictions(folder / "predictions.jsonl", with_texts(self.dataset.eval, predictions))
+                write_whole(folder / TUNED_WEIGHTS, to_safetensors(flatten(model.params)))
+            write_record(folder / "result.json", result)
+            (folder / "checkpoints").rmtree(missing_ok=True)
+
+        once(keep)
         return result
 
     def _summary(self, runs: list[dict[str, Any]]) -> dict[str, Any]:
@@ -176,6 +181,10 @@ def fingerprint(task: Task, dataset: Dataset) -> str:
     """Of the examples and of what the user chose, which arms must share to be compared."""
     settings = {name: value for name, value in sorted(task.settings.items()) if name not in INCIDENTAL}
     return digest(json.dumps([dataset.fingerprint, task.frozen, task.layers, settings]).encode())
+
+
+def _finished_seeds(workdir: epath.Path) -> dict[int, dict[str, Any]]:
+    return {run["seed"]: run for run in map(read_record, workdir.glob("seed-*/result.json"))}
 
 
 def _fresh_head(start: Model, task: Task, dataset: Dataset) -> Head:

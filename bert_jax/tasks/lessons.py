@@ -16,6 +16,7 @@ from bert_jax.model.encoder import padded
 from bert_jax.pretrained.model import Model
 from bert_jax.tasks.sheet import Sheet
 from bert_jax.tasks.whole_texts import Scores
+from bert_jax.training.devices import own_part
 from bert_jax.training.loop import Job
 from bert_jax.training.optimizers import learning_rates
 
@@ -33,8 +34,8 @@ class Lessons:
         elif settings.optimizer != "lamb":  # whose step depends on the norm of the whole table
             # Most of a small model is its table, and most of the table never occurs in a task. Those rows would only
             # decay, so they stay out of the step, and decay all at once in `whole_weights`.
-            self.used_ids, ids = np.unique(inputs.ids, return_inverse=True)
-            inputs = inputs._replace(ids=ids)
+            self.used_ids = _used_ids(inputs.ids)
+            inputs = inputs._replace(ids=self.used_ids.searchsorted(inputs.ids))
         self.packing = Packing(inputs, settings.batch_size, jax.device_count() * settings.micro_batches)
         self.shuffle = functools.lru_cache(4)(self.packing.shuffle)
 
@@ -61,16 +62,22 @@ class Lessons:
             batches_S, texts_N = self.shuffle(seed, epoch)
             rows, reads_BxR = self.packing.batch(batches_S[turn], texts_N)
             places_B = step * len(reads_BxR) + np.arange(len(reads_BxR))
-            return rows | {
-                **({} if features is None else {"features": features[reads_BxR]}),
-                "is_read": reads_BxR >= 0,
-                "labels": self.labels[reads_BxR],
-                "task_weights": self.weights[reads_BxR] * (reads_BxR >= 0),
-                "dropout_keys": dropout_keys(seed, places_B),
-            }
+            return own_part(
+                rows
+                | {
+                    **({} if features is None else {"features": features[reads_BxR]}),
+                    "is_read": reads_BxR >= 0,
+                    "labels": self.labels[reads_BxR],
+                    "task_weights": self.weights[reads_BxR] * (reads_BxR >= 0),
+                    "dropout_keys": dropout_keys(seed, places_B),
+                }
+            )
 
         def count(batch: Batch) -> dict[str, float]:
-            return {"tokens": int(np.count_nonzero(batch["texts"])), "epochs": 1 / len(self.packing)}
+            return {
+                "tokens": int(np.count_nonzero(batch["texts"])),
+                "epochs": 1 / len(self.packing) / jax.process_count(),
+            }
 
         network = dataclasses.replace(self.model.reader, vocab_size=len(self.used_ids))
         table = self.model.params["embeddings"]["tokens"][np.resize(self.used_ids, padded(len(self.used_ids)))]
@@ -92,6 +99,10 @@ class Lessons:
                 "bias": output["bias"] * deviation + mean,
             }
         return params
+
+
+def _used_ids(ids: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(ids))
 
 
 def _with_table(params: dict[str, Any], table: np.ndarray) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from bert_jax.tasks.data.examples import Labelled, Question, Sentence, content
 from bert_jax.tasks.data.load import Files, read_new
 from bert_jax.tasks.kinds import answer, make_sheet
 from bert_jax.tasks.sheet import Prediction
+from bert_jax.training.hosts import once
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".jsonl": ""}
 _ROWS_AT_ONCE = 100_000  # bounds the memory of tokens and logits
@@ -62,7 +63,7 @@ def predict(
     in_order = iter(with_texts(examples, answers))
     predictions = [next(in_order) if row else {} for row in rows]
     if target:
-        _write(target, predictions)
+        once(write_predictions, target, predictions)
     return {"predictions": predictions, "cut_short": cut_short, "unusable": len(rows) - len(examples)}
 
 
@@ -75,7 +76,7 @@ def with_texts(examples: list[Any], predictions: list[Prediction]) -> list[Predi
 
 
 def _example(kind: str, item: Any) -> Any:
-    texts = [item] if isinstance(item, str) else list(item)
+    texts = list(item) if isinstance(item, tuple | list) else [item]
     if len(texts) not in {"qa": (2,), "tag": (1,)}.get(kind, (1, 2)) or not all(isinstance(x, str) for x in texts):
         shape = {"qa": "a (question, context)", "tag": "a text"}.get(kind, "a text or a (text, pair)")
         raise UserError(f"Each row must be {shape}, not {item!r:.60}.")
@@ -86,7 +87,7 @@ def _example(kind: str, item: Any) -> Any:
     return Sentence(texts[0], None, None) if kind == "tag" else Labelled(texts[0], (*texts, None)[1], None)
 
 
-def _write(path: epath.Path, predictions: list[Prediction]) -> None:
+def write_predictions(path: epath.Path, predictions: list[Prediction]) -> None:
     if not (delimiter := _DELIMITERS[path.suffix.lower()]):
         return write_whole(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in predictions))
     text = io.StringIO()

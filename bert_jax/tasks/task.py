@@ -67,8 +67,8 @@ class Task:
             raise UserError(f"data.length={config.data.length} is more than this model's {longest_text} positions.")
         if model.share_layers and config.train.layer_decay != 1:
             raise UserError("train.layer_decay means nothing for a model whose layers are one. Leave it out.")
-        dropouts = {name: getattr(config.model, name) for name in ("dropout", "attention_dropout")}
-        return dataclasses.replace(config, model=dataclasses.replace(model, **dropouts))
+        free = {name: getattr(config.model, name) for name in ("dropout", "attention_dropout", "recompute")}
+        return dataclasses.replace(config, model=dataclasses.replace(model, **free))
 
     def with_steps(self, config: Config, steps_per_epoch: int) -> Config:
         """By default a small set gets more epochs, since a few dozen steps teach a new head nothing."""

@@ -17,7 +17,8 @@ from bert_jax.files import is_local
 from bert_jax.training.journal import Journal
 from bert_jax.training.step import State
 
-_NOT_THE_FILES_FAULT = re.compile("Permission|Connection|Memory|Timeout|PERMISSION|UNAVAILABLE|EXHAUSTED|DEADLINE")
+# TensorStore raises ValueError for everything, and begins its message with a status.
+_NOT_THE_FILES_FAULT = re.compile(r"\b(PERMISSION_DENIED|UNAUTHENTICATED|UNAVAILABLE|\w+_EXHAUSTED|DEADLINE_EXCEEDED):")
 
 
 class Checkpoints:
@@ -35,7 +36,8 @@ class Checkpoints:
                 saved = self.manager.restore(step, args=ocp.args.Composite(**items, journal=ocp.args.JsonRestore()))
                 restored = {name: saved[name] for name in shapes}, Journal(**saved["journal"])
             except Exception as error:  # Orbax has no one type for a damaged file
-                if _NOT_THE_FILES_FAULT.search(f"{type(error).__name__}: {error}"):
+                is_passing = isinstance(error, PermissionError | ConnectionError | MemoryError | TimeoutError)
+                if is_passing or _NOT_THE_FILES_FAULT.search(str(error)):
                     raise UserError(f"Cannot read {self.folder / str(step)} now: {_first_line(error)}") from error
                 say(f"Checkpoint {self.folder / str(step)} is damaged ({_first_line(error)}).")
             else:
@@ -98,10 +100,9 @@ def kept_steps(workdir: epath.Path) -> list[int]:
 def read_params(checkpoint: epath.Path) -> dict[str, Any]:
     """The weights of one step, in NumPy, whatever devices saved them."""
     try:
-        with ocp.PyTreeCheckpointer() as reader:
-            tree = reader.metadata(checkpoint / "params").item_metadata.tree  # type: ignore[union-attr]
-            in_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), tree)
-            return reader.restore(checkpoint / "params", restore_args=in_numpy)
+        reader = ocp.PyTreeCheckpointHandler()
+        in_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(np.ndarray), reader.metadata(checkpoint / "params").tree)
+        return reader.restore(checkpoint / "params", args=ocp.args.PyTreeRestore(restore_args=in_numpy))
     except Exception as error:  # Orbax has no one type for a damaged file
         raise UserError(f"{checkpoint} does not open ({_first_line(error)}). Name an earlier step.") from error
 

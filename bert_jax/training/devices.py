@@ -5,14 +5,17 @@ import dataclasses
 import functools
 import os
 import platform
+from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from bert_jax.config.schema import Config
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, cache_path
+from bert_jax.model.ops.platform import mesh
+from bert_jax.training.hosts import is_alone, join_hosts, own_rows
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -20,8 +23,27 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 @functools.cache
 def shardings() -> tuple[NamedSharding, NamedSharding]:
     """Data parallelism: (a copy on every device, the first axis split over the devices)."""
-    mesh = Mesh(np.array(jax.devices()), ("rows",))
-    return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("rows"))
+    return NamedSharding(mesh(), PartitionSpec()), NamedSharding(mesh(), PartitionSpec("rows"))
+
+
+def laid_out(tree: Any, is_sharded: bool) -> Any:
+    """Inside a compiled program: each array copied to every device, or each matrix split along its longest axis."""
+
+    def place(x: jax.Array) -> jax.Array:
+        axes = [axis for axis, size in enumerate(x.shape) if is_sharded and x.ndim > 1 and size % mesh().size == 0]
+        spec = PartitionSpec(*[None] * max(axes, key=x.shape.__getitem__), "rows") if axes else PartitionSpec()
+        return jax.lax.with_sharding_constraint(x, NamedSharding(mesh(), spec))
+
+    return jax.tree.map(place, tree)
+
+
+def own_part(batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: x[own_rows(len(x))] for name, x in batch.items()}
+
+
+def spread(own: dict[str, np.ndarray]) -> dict[str, Any]:
+    """One batch over all the devices, from each host's own rows."""
+    return own if is_alone() else jax.make_array_from_process_local_data(shardings()[1], own)
 
 
 def for_these_devices(config: Config) -> Config:
@@ -38,11 +60,13 @@ def for_these_devices(config: Config) -> Config:
 
 
 def describe_devices() -> str:
-    return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} x {jax.devices()[0].device_kind}{hosts}"
 
 
 def set_up_jax(cache_dir: PathLike | None) -> None:
     """Settings for the whole process. The CPU's take full effect only if JAX has not yet run anything."""
+    join_hosts()
     if not jax.config.values["jax_compilation_cache_dir"]:  # a user's own choice stands
         jax.config.update("jax_compilation_cache_dir", os.fspath(cache_path(cache_dir) / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

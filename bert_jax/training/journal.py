@@ -13,6 +13,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from bert_jax.files import write_whole
+from bert_jax.training.hosts import is_first_host
 from bert_jax.training.step import Totals
 
 _SECONDS_BETWEEN_WRITES = 10
@@ -45,7 +46,7 @@ class Logs:
         self._add_event(Event(file_version="brain.Event:2"))
 
     def write(self, journal: Journal, now: bool = False) -> None:
-        if (began := time.time()) < self.due and not now:
+        if ((began := time.time()) < self.due and not now) or not is_first_host():
             return
         for line in journal.lines[len(self.text) :]:
             self.text.append(json.dumps(line) + "\n")

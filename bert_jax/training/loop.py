@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -19,9 +20,11 @@ from bert_jax.config.schema import TrainConfig
 from bert_jax.console import progress
 from bert_jax.errors import Diverged, Stopped
 from bert_jax.training.checkpoints import Checkpoints
+from bert_jax.training.devices import spread
+from bert_jax.training.hosts import is_alone, is_preempted, once, total
 from bert_jax.training.journal import Journal, Logs
 from bert_jax.training.optimizers import Hyper, learning_rates
-from bert_jax.training.step import Batch, State, Totals, initializer, means, updater
+from bert_jax.training.step import Batch, State, Totals, gathered, initializer, means, updater
 
 # The host queues this many steps ahead. The devices never wait for it, yet a signal is answered in a few steps.
 _STEPS_AHEAD = 3
@@ -33,8 +36,8 @@ class Job:
 
     network: nn.Module  # as step.py describes
     loss_scales: dict[str, float]  # the terms to train, and the factor on each one's mean loss
-    batch: Callable[[int], Batch]  # a pure function of the step
-    count: Callable[[Batch], dict[str, float]]  # what a batch adds to the run's counters; "tokens" among them
+    batch: Callable[[int], Batch]  # a pure function of the step, for this host's rows
+    count: Callable[[Batch], dict[str, float]]  # what those rows add to the run's counters; "tokens" among them
     evaluate: Callable[[Any], dict[str, float]]  # of the weights
     evaluate_every: int
     start: dict[str, Any] = field(default_factory=dict)  # weights to begin with; the others are drawn afresh
@@ -46,21 +49,25 @@ def train(job: Job, settings: TrainConfig, seed: int, workdir: epath.Path, label
     """Trains to the last step, from the newest checkpoint in `workdir` if there is one. Returns the weights."""
     clip_norm = settings.clip_norm or math.inf
     hyper = Hyper(0.0, settings.weight_decay, settings.beta2, clip_norm, job.loss_scales, settings.layer_decay)
-    rates, example, logs = learning_rates(settings), job.batch(0), Logs(workdir)
+    rates, example, logs = learning_rates(settings), spread(job.batch(0)), Logs(workdir)
+    program = job.network, settings.optimizer, settings.shard_weights
     beginning = np.uint32(seed), example, hyper, job.start
-    initialize = initializer(job.network, settings.optimizer).lower(*beginning).compile()
+    initialize = initializer(*program).lower(*beginning).compile()
     shapes = initialize.out_info
-    update = updater(job.network, settings.optimizer, settings.micro_batches).lower(shapes, example, hyper).compile()
+    update = updater(*program, settings.micro_batches).lower(shapes, example, hyper).compile()
 
     def advance(state: State, batch: Batch, step: int) -> tuple:
-        return update(state, batch, hyper._replace(learning_rate=float(rates[step])))
+        return update(state, spread(batch), hyper._replace(learning_rate=float(rates[step])))
+
+    def weights(state: State) -> Any:
+        return gathered(state["params"]) if settings.shard_weights else state["params"]
 
     with _noting_signals() as signals, closing(Checkpoints(workdir, settings.keep_checkpoints)) as checkpoints:
         state, journal = checkpoints.restore(shapes) or (initialize(*beginning), Journal())
         if job.evaluate_start and not journal.lines:
-            journal.count(dict.fromkeys([*job.count(example), "seconds"], 0))
-            journal.log(job.evaluate_start(state["params"]))
-        checkpoints.check_room(shapes, math.ceil((settings.steps - journal.step) / settings.checkpoint_every))
+            journal.count(dict.fromkeys([*job.count(job.batch(0)), "seconds"], 0))
+            journal.log(job.evaluate_start(weights(state)))
+        once(checkpoints.check_room, shapes, math.ceil((settings.steps - journal.step) / settings.checkpoint_every))
         bar = progress(label, total=settings.steps, initial=journal.step, unit="step", smoothing=0.05)
         with bar, closing(_prefetched(job, journal.step, settings.steps)) as batches, logs.written_at_exit(journal):
             is_stopping = False
@@ -74,7 +81,7 @@ def train(job: Job, settings: TrainConfig, seed: int, workdir: epath.Path, label
                     scores["loss"] = sum(k * scores.get(f"{term}_loss", 0) for term, k in job.loss_scales.items())
                     line = {"learning_rate": float(rates[journal.step - 1]), "gradient_norm": norm}
                     line |= {f"train/{name}": score for name, score in scores.items()}
-                    journal.log(line | (job.evaluate(state["params"]) if journal.step == evaluate_at else {}))
+                    journal.log(line | (job.evaluate(weights(state)) if journal.step == evaluate_at else {}))
                     speed = journal.counts["tokens"] / journal.counts["seconds"]
                     bar.set_postfix_str(f"loss {scores['loss']:.3f}, {speed:,.0f} tokens/s", refresh=False)
                     logs.write(journal)
@@ -84,7 +91,7 @@ def train(job: Job, settings: TrainConfig, seed: int, workdir: epath.Path, label
                     checkpoints.save(state, journal)
     if signals:
         raise Stopped(f"Saved step {journal.step} of {workdir}, and stopped. The same command resumes.", signals[0])
-    return state["params"], journal
+    return weights(state), journal
 
 
 def _run(
@@ -94,19 +101,23 @@ def _run(
     first, began = journal.step, time.perf_counter()
     sums: list[Totals] = []
     norms: list[Any] = []
+    counted: Counter[str] = Counter()
     while journal.step < until and not (signals and norms):
         asked = time.perf_counter()
         batch, counts = next(batches)
-        journal.count(counts | {"input_seconds": time.perf_counter() - asked})
+        journal.count({"input_seconds": time.perf_counter() - asked})
+        counted.update(counts)
         state, step_sums, norm = advance(state, batch, journal.step)
         sums.append(step_sums)
         norms.append(norm)
         journal.step += 1
         if len(norms) > _STEPS_AHEAD:
             norms[-1 - _STEPS_AHEAD].block_until_ready()
+        if is_preempted():
+            signals.append(signal.SIGTERM)
         bar.update()
     sums, norms = jax.tree.map(float, jax.device_get((sums, norms)))
-    journal.count({"seconds": time.perf_counter() - began})
+    journal.count(total(dict(counted)) | {"seconds": time.perf_counter() - began})
     journal.unlogged += sums
     for step, scores in enumerate(zip(sums, norms, strict=True), first + 1):
         if not all(map(math.isfinite, jax.tree.leaves(scores))):
@@ -138,8 +149,14 @@ def _noting_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         noted.append(number)
 
+    def pass_on(*_: Any) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.raise_signal(signal.SIGTERM)
+
     is_main = threading.current_thread() is threading.main_thread()  # no other thread may set a handler
-    previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    # Several hosts must agree on the step to save, so there SIGTERM is JAX's to note.
+    handlers: Any = {signal.SIGINT: note, signal.SIGTERM: note} if is_alone() else {signal.SIGINT: pass_on}
+    previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if is_main}
     try:
         yield noted
     finally:

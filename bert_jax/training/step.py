@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 
 from bert_jax.config.schema import flatten, nest
-from bert_jax.training.devices import shardings
+from bert_jax.training.devices import laid_out, shardings
 from bert_jax.training.optimizers import Hyper, make_optimizer
 
 Batch = dict[str, Any]
@@ -63,7 +63,7 @@ def gradients(
 
 
 @functools.cache
-def initializer(network: nn.Module, optimizer: str) -> jax.stages.Wrapped:
+def initializer(network: nn.Module, optimizer: str, is_sharded: bool) -> jax.stages.Wrapped:
     """(seed, batch, hyper, start) -> state, with the weights of `start` where it has them.
 
     The others depend on the seed and their own names, so arms share those they can.
@@ -72,23 +72,30 @@ def initializer(network: nn.Module, optimizer: str) -> jax.stages.Wrapped:
     def initialize(seed: jax.Array, batch: Batch, hyper: Hyper, start: Any) -> State:
         fresh, given = flatten(dict(network.init(jax.random.key(seed), batch)["params"])), flatten(start)
         params = nest({name: given.get(name, weight) for name, weight in fresh.items()})
-        return {"params": params, "optimizer": make_optimizer(optimizer, hyper).init(params)}
+        return laid_out({"params": params, "optimizer": make_optimizer(optimizer, hyper).init(params)}, is_sharded)
 
-    return jax.jit(initialize, out_shardings=shardings()[0])
+    copied, split = shardings()
+    return jax.jit(initialize, in_shardings=(copied, split, copied, copied))
 
 
 @functools.cache
-def updater(network: nn.Module, optimizer: str, micro_batches: int) -> jax.stages.Wrapped:
+def updater(network: nn.Module, optimizer: str, is_sharded: bool, micro_batches: int) -> jax.stages.Wrapped:
     """(state, batch, hyper) -> (state, totals, gradient norm). The old state's memory becomes the new state's."""
 
     def update(state: State, batch: Batch, hyper: Hyper) -> tuple[State, Totals, jax.Array]:
-        grads, sums = gradients(network, state["params"], batch, hyper.loss_scales, micro_batches)
+        grads, sums = gradients(network, laid_out(state["params"], False), batch, hyper.loss_scales, micro_batches)
+        grads = laid_out(grads, is_sharded)
         changes, moments = make_optimizer(optimizer, hyper).update(grads, state["optimizer"], state["params"])
         state = {"params": optax.apply_updates(state["params"], changes), "optimizer": moments}
-        return state, sums, optax.tree.norm(grads)
+        return laid_out(state, is_sharded), sums, optax.tree.norm(grads)
 
     copied, split = shardings()
-    return jax.jit(update, in_shardings=(copied, split, copied), out_shardings=copied, donate_argnums=0)
+    return jax.jit(update, in_shardings=(None, split, copied), out_shardings=(None, copied, copied), donate_argnums=0)
+
+
+@jax.jit
+def gathered(params: Any) -> Any:
+    return laid_out(params, False)
 
 
 @functools.cache

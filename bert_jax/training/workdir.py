@@ -6,7 +6,7 @@ import importlib.metadata
 import os
 import pathlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import filelock
@@ -15,6 +15,7 @@ from etils import epath
 import bert_jax
 from bert_jax.errors import UserError
 from bert_jax.files import is_local, write_record
+from bert_jax.training.hosts import is_first_host, once
 
 _LIBRARIES = ("jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "tokenizers", "sentencex")
 _OUTPUTS = ("sweep.json", "result.json", "metrics.jsonl", "checkpoints", "tokenizer", "seed-0")
@@ -48,28 +49,30 @@ def digest(content: bytes) -> str:
 @contextmanager
 def exclusive(workdir: epath.Path) -> Iterator[None]:
     """Refuses a second job on a folder that is in use. A bucket has no locks."""
-    workdir.mkdir(parents=True, exist_ok=True)
-    if not is_local(workdir):
-        yield
-        return
-    try:
-        lock = filelock.FileLock(os.fspath(workdir / ".lock")).acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"Another job is running in {workdir}. Wait for it, or use another --workdir.") from None
-    with lock:
+
+    def take() -> None:
+        workdir.mkdir(parents=True, exist_ok=True)
+        try:
+            held.enter_context(filelock.FileLock(os.fspath(workdir / ".lock"), blocking=False))
+        except filelock.Timeout:
+            raise UserError(f"Another job is running in {workdir}. Wait for it, or use another --workdir.") from None
+
+    with ExitStack() as held:
+        if is_local(workdir):
+            once(take)
         yield
 
 
 @contextmanager
 def recording_failure(workdir: epath.Path) -> Iterator[None]:
     """Leaves failure.json for reports to show, until the next attempt."""
-    (workdir / "failure.json").unlink(missing_ok=True)
+    once((workdir / "failure.json").unlink, missing_ok=True)
     try:
         yield
     except Exception as error:
-        if not isinstance(error, OSError):  # a disk that failed will not take this either
+        if is_first_host() and not isinstance(error, OSError):  # a disk that failed will not take this either
             write_record(workdir / "failure.json", {"error": str(error) or type(error).__name__})
         if "RESOURCE_EXHAUSTED" in str(error):
-            remedy = "Raise train.micro_batches, which keeps the result, or lower train.batch_size."
+            remedy = "Raise train.micro_batches, or set model.recompute or train.shard_weights. Each keeps the result."
             raise UserError(f"The step does not fit in the device's memory. {remedy}") from error
         raise

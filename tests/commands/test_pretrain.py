@@ -61,7 +61,7 @@ def after_step(monkeypatch, step, action):
 
     def counting(self, amounts):
         count(self, amounts)
-        if self.step == step - 1 and "tokens" in amounts:
+        if self.step == step - 1 and "input_seconds" in amounts:
             monkeypatch.setattr(journal.Journal, "count", count)
             action()
 

@@ -1,6 +1,7 @@
 """The same weights and rows in Transformers give the same logits, loss and gradients, in float32."""
 
 import functools
+import types
 
 import jax
 import numpy as np
@@ -10,103 +11,31 @@ from support import PAD, network_and_batch
 from bert_jax.objectives.replaced_tokens import fill_in
 from bert_jax.objectives.sentence import SentenceHead
 from bert_jax.objectives.tokens import TokenHead
+from bert_jax.pretrained.export import their_weights
+from bert_jax.pretrained.model import Model
 from bert_jax.training.step import gradients, means
 
 pytestmark = pytest.mark.outside
 
 
-def layer(name, params, columns=slice(None)):
-    """A dense layer or a norm under PyTorch's names."""
-    weight = params["kernel"].T if "kernel" in params else params["scale"]
-    return {f"{name}.weight": weight[columns]} | ({f"{name}.bias": params["bias"][columns]} if "bias" in params else {})
+def exported(family, config):
+    """Puts weights, or their gradients, under PyTorch's names."""
+    vocabulary = types.SimpleNamespace(pad=PAD)
+    return lambda params: their_weights(Model("", family, config, vocabulary, "", 100, params))[0]
 
 
-def embeddings(prefix, params, first_position=0):
-    return {
-        f"{prefix}.word_embeddings.weight": params["tokens"][:100],
-        f"{prefix}.position_embeddings.weight": np.pad(params["positions"], ((first_position, 0), (0, 0))),
-        f"{prefix}.token_type_embeddings.weight": params["segments"],
-    } | layer(f"{prefix}.LayerNorm", params["norm"])
+def electra_pair(network):
+    """The generator has no embeddings of its own."""
 
+    def convert(params):
+        parts = {"detector": (network.config, params), "generator": (network.generator, params["generator"])}
+        return {
+            f"{name}.{k}": x
+            for name, (config, own) in parts.items()
+            for k, x in exported("electra", config)(own).items()
+        }
 
-BERT_BLOCK = (
-    "attention.self", "attention.output.dense", "attention.output.LayerNorm",
-    "intermediate.dense", "output.dense", "output.LayerNorm",
-)  # fmt: skip
-ALBERT_BLOCK = ("attention", "attention.dense", "attention.LayerNorm", "ffn", "ffn_output", "full_layer_layer_norm")
-
-
-def blocks(pattern, encoder, names=BERT_BLOCK):
-    tensors = {}
-    for depth in range(sum(name.startswith("block_") for name in encoder)):
-        block, prefix = encoder[f"block_{depth}"], pattern.format(depth)
-        width = len(block["qkv"]["kernel"])
-        for index, part in enumerate(("query", "key", "value")):
-            tensors |= layer(f"{prefix}.{names[0]}.{part}", block["qkv"], slice(index * width, (index + 1) * width))
-        ours = ("attention_out", "attention_norm", "up", "down", "feed_forward_norm")
-        for our, their in zip(ours, names[1:], strict=True):
-            tensors |= layer(f"{prefix}.{their}", block[our])
-    return tensors
-
-
-def token_head(params, dense, norm, bias):
-    return layer(dense, params["transform"]) | layer(norm, params["norm"]) | {bias: params["bias"]}
-
-
-def bert(params):
-    head = ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias")
-    return (
-        embeddings("bert.embeddings", params["embeddings"])
-        | blocks("bert.encoder.layer.{}", params["encoder"])
-        | token_head(params["tokens"], *head)
-        | layer("bert.pooler.dense", params["sentence"]["pooler"])
-        | layer("cls.seq_relationship", params["sentence"]["classifier"])
-    )
-
-
-def roberta(params):
-    return (
-        embeddings("roberta.embeddings", params["embeddings"], first_position=PAD + 1)
-        | blocks("roberta.encoder.layer.{}", params["encoder"])
-        | token_head(params["tokens"], "lm_head.dense", "lm_head.layer_norm", "lm_head.bias")
-    )
-
-
-def albert(params):
-    return (
-        embeddings("albert.embeddings", params["embeddings"])
-        | layer("albert.encoder.embedding_hidden_mapping_in", params["encoder"]["projection"])
-        | blocks("albert.encoder.albert_layer_groups.{}.albert_layers.0", params["encoder"], ALBERT_BLOCK)
-        | token_head(params["tokens"], "predictions.dense", "predictions.LayerNorm", "predictions.bias")
-        | layer("albert.pooler", params["sentence"]["pooler"])
-        | layer("sop_classifier.classifier", params["sentence"]["classifier"])
-    )
-
-
-def modern(params):
-    tensors = {"model.embeddings.tok_embeddings.weight": params["embeddings"]["tokens"][:100]}
-    tensors |= layer("model.embeddings.norm", params["embeddings"]["norm"])
-    names = {"qkv": "attn.Wqkv", "attention_out": "attn.Wo", "attention_norm": "attn_norm"}
-    names |= {"up": "mlp.Wi", "down": "mlp.Wo", "feed_forward_norm": "mlp_norm"}
-    for depth in range(2):
-        for name, part in params["encoder"][f"block_{depth}"].items():
-            tensors |= layer(f"model.layers.{depth}.{names[name]}", part)
-    tensors |= layer("model.final_norm", params["encoder"]["final_norm"])
-    return tensors | token_head(params["tokens"], "head.dense", "head.norm", "decoder.bias")
-
-
-def electra(params):
-    generator = params["generator"]
-    head = (f"generator.generator_{name}" for name in ("predictions.dense", "predictions.LayerNorm", "lm_head.bias"))
-    return (
-        embeddings("detector.electra.embeddings", params["embeddings"])
-        | blocks("detector.electra.encoder.layer.{}", params["encoder"])
-        | layer("detector.discriminator_predictions.dense", params["detector"]["transform"])
-        | layer("detector.discriminator_predictions.dense_prediction", params["detector"]["classifier"])
-        | layer("generator.electra.embeddings_project", generator["encoder"]["projection"])
-        | blocks("generator.electra.encoder.layer.{}", generator["encoder"])
-        | token_head(generator["tokens"], *head)
-    )
+    return convert
 
 
 def sizes(config, **extra):
@@ -164,6 +93,7 @@ def test_bert_logits():
     import transformers
 
     network, params, batch = network_and_batch()
+    bert = exported("bert", network.config)
     model = loaded(transformers.BertForPreTraining(transformers.BertConfig(**sizes(network.config))), bert(params))
     theirs = model(**their_inputs(batch), token_type_ids=tensor(batch["segments"]))
     hidden = inner_output("encoder", network, params, batch)  # at the targets, then at [CLS]
@@ -179,6 +109,7 @@ def test_bert():
     import transformers
 
     network, params, batch = network_and_batch()
+    bert = exported("bert", network.config)
     model = loaded(transformers.BertForPreTraining(transformers.BertConfig(**sizes(network.config))), bert(params))
     pairs = {"token_type_ids": tensor(batch["segments"]), "next_sentence_label": tensor(batch["sentence_labels"])}
     loss = model(**their_inputs(batch), **pairs).loss
@@ -189,6 +120,7 @@ def test_roberta():
     import transformers
 
     network, params, batch = network_and_batch("roberta:toy", data__short_rows=0.7)
+    roberta = exported("roberta", network.config)
     config = transformers.RobertaConfig(**sizes(network.config, max_position_embeddings=514, layer_norm_eps=1e-12))
     model = loaded(transformers.RobertaForMaskedLM(config), roberta(params))
     loss = model(**their_inputs(batch)).loss
@@ -199,6 +131,7 @@ def test_albert():
     import transformers
 
     network, params, batch = network_and_batch("albert:toy", model__embedding_width=24, model__layers=3)
+    albert = exported("albert", network.config)
     config = transformers.AlbertConfig(**sizes(network.config, embedding_size=24, hidden_act="gelu"))
     model = loaded(transformers.AlbertForPreTraining(config), albert(params))
     pairs = {"token_type_ids": tensor(batch["segments"]), "sentence_order_label": tensor(batch["sentence_labels"])}
@@ -210,6 +143,7 @@ def test_modernbert():
     import transformers
 
     network, params, batch = network_and_batch("modern:toy", data__format="full_sentences", data__short_rows=0.7)
+    modern = exported("modernbert", network.config)
     rope = {kind: {"rope_type": "default", "rope_theta": 10_000.0} for kind in ("full_attention", "sliding_attention")}
     tokens = dict.fromkeys(("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 0)
     config = transformers.ModernBertConfig(
@@ -225,6 +159,7 @@ def test_electra():
     import transformers
 
     network, params, batch = network_and_batch("electra:toy", data__format="full_sentences", data__short_rows=0.7)
+    electra = electra_pair(network)
     # The generator may sample the padding token, whose embedding Transformers would otherwise leave untrained.
     options = {"embedding_size": 64, "pad_token_id": None}
     small, large = (transformers.ElectraConfig(**sizes(c, **options)) for c in (network.generator, network.config))

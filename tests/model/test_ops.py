@@ -31,7 +31,7 @@ def test_the_cpus_hints_change_no_result(monkeypatch):
     results = []
     for on_cpu in (True, False):
         monkeypatch.setattr(jax, "default_backend", lambda on_cpu=on_cpu: "cpu" if on_cpu else "gpu")
-        results.append(jax.jit(lambda: attention(q, k, v, np.tril(np.ones((4, 6, 6), bool)), KEYS, 0.3))())
+        results.append(jax.jit(lambda: attention(q, k, v, np.ones((4, 6)), True, None, KEYS, 0.3))())
     np.testing.assert_allclose(*results, atol=1e-6)
 
 

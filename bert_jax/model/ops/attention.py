@@ -5,18 +5,43 @@ import math
 import jax
 import jax.numpy as jnp
 
-from bert_jax.model.ops.cpu import is_cpu
 from bert_jax.model.ops.dropout import Keys, dropout
+from bert_jax.model.ops.platform import is_cpu, platform
 
 _ROTARY_BASE = 10_000
+_LONG_ROW = 512  # from here on, storing the scores costs more than the rest of a block
+
+
+def sees(texts_BxT: jax.Array, causal: bool, queries_BxQ: jax.Array | None = None) -> jax.Array:
+    """[B, Q, T]: a query sees its own text, or left to right its text so far. By default every position is one."""
+    places_T = jnp.arange(texts_BxT.shape[1])
+    own_BxQ = texts_BxT if queries_BxQ is None else jnp.take_along_axis(texts_BxT, queries_BxQ, 1, mode="clip")
+    is_same_BxQxT = own_BxQ[:, :, None] == texts_BxT[:, None, :]
+    return (
+        is_same_BxQxT & (places_T <= (places_T if queries_BxQ is None else queries_BxQ)[..., None])
+        if causal
+        else is_same_BxQxT
+    )
 
 
 def attention(
-    q_BxQxHxE: jax.Array, k_BxTxHxE: jax.Array, v_BxTxHxE: jax.Array, sees_BxQxT: jax.Array, keys: Keys, rate: float
+    q_BxQxHxE: jax.Array,
+    k_BxTxHxE: jax.Array,
+    v_BxTxHxE: jax.Array,
+    texts_BxT: jax.Array,
+    causal: bool,
+    queries_BxQ: jax.Array | None,
+    keys: Keys,
+    rate: float,
 ) -> jax.Array:
+    length, has_dropout = texts_BxT.shape[1], keys is not None and rate
+    if platform() == "tpu" and length >= _LONG_ROW and length % 128 == 0 and queries_BxQ is None and not has_dropout:
+        from bert_jax.model.ops.splash import splash_attention  # Pallas is slow to import
+
+        return splash_attention(q_BxQxHxE, k_BxTxHxE, v_BxTxHxE, texts_BxT, causal)
     # On a CPU, XLA gives a batch of small products one core, but runs separate operations side by side.
     groups = math.gcd(q_BxQxHxE.shape[2], 2) if is_cpu() else 1
-    bias_Bx1xQxT = jnp.where(sees_BxQxT[:, None], 0, -1e9)
+    bias_Bx1xQxT = jnp.where(sees(texts_BxT, causal, queries_BxQ)[:, None], 0, -1e9)
     qs, ks, vs = (jnp.split(x, groups, 2) for x in (q_BxQxHxE, k_BxTxHxE, v_BxTxHxE))
     return jnp.concatenate([_heads(qs[n], ks[n], vs[n], bias_Bx1xQxT, keys, rate, n) for n in range(groups)], 2)
 

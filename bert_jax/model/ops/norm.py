@@ -1,7 +1,7 @@
 import jax
 import jax.numpy as jnp
 
-from bert_jax.model.ops.cpu import stored
+from bert_jax.model.ops.platform import stored
 
 
 def layer_norm(x: jax.Array, scale: jax.Array, bias: jax.Array | None, epsilon: float) -> jax.Array:

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from bert_jax.model.ops.cpu import stored
+from bert_jax.model.ops.platform import stored
 
 
 def dot(a: jax.Array, b: jax.Array) -> jax.Array:
