@@ -34,14 +34,14 @@ def over_seeds(name: str, seeds: Sequence[Points], **style: Any) -> list[Series]
 
 
 def logged(run: Run, key: str, counter: str = "step", unit: float = 1) -> Points:
-    return {line["step"]: (line[counter] / unit, line[key]) for line in run.log if is_number(line.get(key))}
+    return {line["step"]: (line.get(counter, 0) / unit, line[key]) for line in run.log if is_number(line.get(key))}
 
 
 def loss_keys(study: Study) -> list[str]:
-    """The tuning half's losses, and the training loss where a run has none of them."""
-    found = [{key for key in (*TUNING_LOSSES, TRAINING_LOSS) if logged(run, key)} for run in study.started]
-    keys = [key for key in TUNING_LOSSES if any(key in own for own in found)]
-    return [*keys, TRAINING_LOSS] if {TRAINING_LOSS} in found else keys
+    """The tuning half's losses, and the training loss where there are none, or a run has finished without."""
+    keys = [key for key in (*TUNING_LOSSES, TRAINING_LOSS) if any(logged(run, key) for run in study.started)]
+    all_sat = all(any(logged(run, key) for key in TUNING_LOSSES) for run in study.finished)
+    return keys[:1] + [key for key in keys[1:] if key != TRAINING_LOSS or not all_sat]
 
 
 def loss_lines(study: Study, key: str, counter: str, unit: float) -> Iterator[Series]:
@@ -67,7 +67,7 @@ def learning_curves(study: Study, key: str, counter: str, label: str, unit: floa
 
 
 def curve_figures(study: Study) -> Iterator[Figure]:
-    longest = max((line["seconds"] for run in study.started for line in run.log[-1:]), default=0)
+    longest = max((line.get("seconds", 0) for run in study.started for line in run.log[-1:]), default=0)
     clock = ("hours", 3600) if longest > 7200 else ("minutes", 60) if longest > 120 else ("seconds", 1)
     counters = {"tokens": ("tokens", "tokens", 1), "FLOPs": ("flops", "FLOPs", 1), "time": ("seconds", *clock)}
     if study.equal_flops:

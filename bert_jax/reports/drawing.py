@@ -11,14 +11,16 @@ from typing import Any
 import matplotlib
 import matplotlib.figure
 from matplotlib.colors import to_rgb
+from matplotlib.patches import Polygon
 
 from bert_jax.reports.blocks import Figure
 from bert_jax.reports.formatting import with_interval
-from bert_jax.reports.plots import GREY, VERDICT_COLOURS, Axis, Chart, Forest, HeatMap, Series
+from bert_jax.reports.plots import COLOURS, DASHES, GREY, VERDICT_COLOURS, Axis, Chart, Forest, HeatMap, Series
 from bert_jax.reports.study import Study
 
 WIDTH = 6.5  # inches
 TALLEST = 60
+MOST_PIXELS = 4000  # down a PNG
 LETTERS_ACROSS = 96
 NAME_LETTERS = 26  # in a line
 LONGEST_NAME = 4 * NAME_LETTERS
@@ -35,7 +37,10 @@ STYLE: Any = {
     "axes.axisbelow": True,
     "grid.color": "#e8eaed",
 }
-METADATA: dict[str, Any] = {"png": {"Software": None}, "pdf": {"CreationDate": None}}  # the same runs, the same bytes
+OPTIONS: dict[str, Any] = {
+    "png": {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 2}},
+    "pdf": {"metadata": {"CreationDate": None}},  # the same runs give the same bytes
+}
 MARKERS: dict[str, dict[str, Any]] = {
     "line": {"linewidth": 1.4},
     "knots": {"linewidth": 1.4, "marker": "o", "markersize": 5},
@@ -69,21 +74,25 @@ def set_axis(axes: Any, side: str, axis: Axis, text: Legible) -> None:
     axes.set(**{f"{side}lim": (axis.low, axis.high), f"{side}label": textwrap.fill(text(axis.label), 44)})
 
 
-def draw_series(axes: Any, line: Series) -> Any:
-    if line.band:
-        axes.fill_between(line.x, *line.band, color=line.colour, alpha=0.16, linewidth=0)
+def draw_series(axes: Any, line: Series, banded: bool) -> Any:
+    if line.band and banded:
+        outline = [*zip(line.x, line.band[0], strict=True), *zip(line.x[::-1], line.band[1][::-1], strict=True)]
+        axes.add_artist(Polygon(outline, color=line.colour, alpha=0.16, linewidth=0, in_layout=False))
     dashes = {"dashes": line.dashes} if line.dashes else {}
-    return axes.plot(line.x, line.y, color=line.colour, **dashes, **MARKERS[line.kind])[0]
+    return axes.plot(line.x, line.y, color=line.colour, in_layout=False, **dashes, **MARKERS[line.kind])[0]
 
 
 def draw_charts(canvas: Any, charts: list[Chart], text: Legible) -> float:
     """Side by side. Like the others, it returns the height that it needs."""
+    crowded = sum(bool(line.band) for line in charts[0].series) > len(COLOURS) * len(DASHES)
     for axes, chart in zip(canvas.subplots(1, len(charts), sharey=True, squeeze=False).flat, charts, strict=True):
-        keys = {line.name: draw_series(axes, line) for line in chart.series}
+        keys = {line.name: draw_series(axes, line, not crowded) for line in chart.series}
         set_axis(axes, "x", chart.x, text)
         axes.grid(axis="y")
     set_axis(canvas.axes[0], "y", charts[0].y, text)
     keys.pop("", None)
+    if crowded:  # styles repeat, so a legend could not tell the lines apart
+        return 3.0
     labels = [text(name) for name in keys]
     sizes = sorted((len(label) + 8 for label in labels), reverse=True)  # a key and its gaps take about 8 letters
     columns = max(1, sum(total <= LETTERS_ACROSS for total in itertools.accumulate(sizes)))
@@ -154,8 +163,9 @@ def draw(figure: Figure, stand_ins: Mapping[str, str]) -> Any:
 
 def figure_files(figure: Figure, stand_ins: Mapping[str, str]) -> Iterator[tuple[str, bytes]]:
     with matplotlib.rc_context(STYLE):
-        canvas, contents = draw(figure, stand_ins), {kind: io.BytesIO() for kind in METADATA}
+        canvas, contents = draw(figure, stand_ins), {kind: io.BytesIO() for kind in OPTIONS}
+        canvas.get_layout_engine().execute(canvas)  # once, and without the trial drawing that savefig would make
+        canvas.set_layout_engine(None)
         for kind, content in contents.items():
-            canvas.savefig(content, format=kind, dpi=200, metadata=METADATA[kind])
-            canvas.set_layout_engine(None)  # it is slow, and once is enough
+            canvas.savefig(content, format=kind, dpi=min(200, MOST_PIXELS // canvas.get_figheight()), **OPTIONS[kind])
     return ((f"{figure.name}.{kind}", content.getvalue()) for kind, content in contents.items())

@@ -21,7 +21,9 @@ def sample_blocks(study: Study) -> Iterator[Block]:
             rows.setdefault((tuple(sample["tokens"]), tuple(sample["targets"])), {})[arm.name] = sample["guesses"]
     if rows:
         yield Heading("Sample predictions")
-        yield Paragraph("Rows of the exam. Each arm's first seed guesses the marked tokens, unseen.", "aside")
+        yield Paragraph(
+            "Rows of the exam, with the marked tokens masked, and the guesses of each arm's first seed.", "aside"
+        )
     for (tokens, targets), guesses in rows.items():
         truths = [tokens[target] for target in targets]
         cells = [[Cell(name), *map(guess_cell, own, truths)] for name, own in guesses.items()]

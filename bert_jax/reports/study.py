@@ -38,9 +38,10 @@ class Arm:
         return ends.get(self.rate or 0, "")
 
     def values(self, name: str) -> list[Any]:
-        """The distinct values of a field among the runs; before any starts, what the arm declares."""
+        """The distinct values of a field among the runs; before any starts, or for a task's, what is declared."""
         declared = [self.settings[name]] if name in self.settings else []
-        return list(dict.fromkeys(value_of(run, name) for run in self.started)) or declared
+        found = (value_of(run, name) for run in self.started if name == DATA or name in run.config)
+        return list(dict.fromkeys(found)) or declared
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def write_run(
     config = dataclasses.asdict(Config(seed=seed))
     for name, value in ({"data.format": "random_pairs", "train.steps": 1000} | (settings or {})).items():
         section, field = name.split(".")
-        config[section][field] = value
+        config.get(section, {})[field] = value  # a task's settings are not in the config
     write_record(folder / "config.json", {"config": config, "data": DATA | (data or {}), "code": code})
     steps, lines = config["train"]["steps"], []
     last = step or (steps if state == "finished" else steps // 2)

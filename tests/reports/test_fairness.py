@@ -107,3 +107,16 @@ def test_a_task_with_other_data_or_settings_is_refused(tmp_path):
     with pytest.raises(UserError, match="0 and .*2 differ in the data or settings .* '--allow=tasks/my task'"):
         check(*runs)
     assert "--allow for tasks/my task" in report(*runs, allow=["tasks/my task"]).answer
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_arms_may_declare_that_they_do_a_task_differently(tmp_path):
+    def sweep(name, *fingerprints):
+        runs = [{"tasks": {"ner": task(0.8, fingerprint=fingerprint)}} for fingerprint in fingerprints]
+        settings = [{"task.frozen": False}, {"task.frozen": True}]
+        return write_sweep(tmp_path / name, {"a": runs[:2], "b": runs[2:]}, varied=["task.frozen"], settings=settings)
+
+    report(sweep("fair", "f0", "f0", "f1", "f1"))
+    assert "| a | False |\n| b | True |" in (tmp_path / "fair/report.md").read_text(encoding="utf-8")
+    with pytest.raises(UserError, match="--allow=tasks/ner"):
+        check(sweep("unfair", "f0", "f0", "f1", "f2"))
