@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/bert-jax sweep --experiment=demo --workdir=runs/demo
 
 test: $(READY)
-	$(BIN)/pytest -q -m 'not outside'
+	$(BIN)/pytest -q -m 'not outside and not slow'
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -19,14 +19,14 @@ lint: $(READY)
 # Needs the model hub and the real corpora. On Linux, PyTorch is a download of several GB.
 test-outside: $(READY)
 	$(BIN)/python -m pip install -q -c constraints.txt torch==2.13.0 transformers==5.27.1
-	$(BIN)/pytest -q -m outside
+	$(BIN)/pytest -q -m 'outside or slow'
 
 # uv installs in seconds what takes pip minutes.
 $(READY): setup.py constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q uv
-	$(BIN)/uv pip install -q --python $(BIN)/python -c constraints.txt -e '.[test,lint]'
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[test,lint]'
 	touch $@
 
 constraints:

@@ -1,9 +1,12 @@
 """Paths and small stored files, the same on a disk and in a bucket."""
 
+import contextlib
 import json
 import os
 import re
-from typing import Any
+import secrets
+from collections.abc import Iterator
+from typing import IO, Any
 
 from etils import epath
 
@@ -17,30 +20,80 @@ def is_local(path: PathLike) -> bool:
 
 
 def to_path(path: PathLike) -> epath.Path:
-    return epath.Path(os.path.abspath(os.path.expanduser(path)) if is_local(path) else path)
+    if is_local(path):
+        return epath.Path(os.path.abspath(os.path.expanduser(path)))
+    _fsspec()
+    return epath.Path(path)
+
+
+def file_system(path: PathLike) -> Any:
+    """The library under epath, for what epath lacks: listings with checksums, and uploads that are all or nothing."""
+    return _fsspec().filesystem(os.fspath(path).partition("://")[0])
+
+
+def _fsspec() -> Any:
+    import fsspec
+
+    # By default gcsfs keeps a folder's listing for ever, and so misses what other workers and TensorStore write.
+    fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+    return fsspec
 
 
 def cache_path(cache_dir: PathLike | None) -> epath.Path:
-    """Where token stores and compiled programs are kept."""
-    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return to_path(cache_dir or os.environ.get("BERT_JAX_CACHE") or f"{home}/bert_jax")
+    """Where token stores are kept."""
+    return to_path(cache_dir or os.environ.get("BERT_JAX_CACHE") or _default_cache())
+
+
+def local_cache(cache_dir: PathLike | None) -> epath.Path:
+    """The same if it is on a disk, and otherwise this host's own: for memory maps, drafts and compiled programs."""
+    return next(filter(is_local, map(cache_path, (cache_dir, None, _default_cache()))))
+
+
+def _default_cache() -> str:
+    return f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/bert_jax"
 
 
 def write_whole(path: epath.Path, content: str | bytes) -> None:
     """Readers see the old content or the new, never a part. A bucket gives that by itself; a disk needs a rename."""
     data = content.encode() if isinstance(content, str) else content
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not is_local(path):
-        path.write_bytes(data)
-        return
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    if is_local(path):
+        with _draft_of(path, path.parent) as draft:
+            draft.write_bytes(data)
+    else:
+        file_system(path).pipe_file(os.fspath(path), data)
+
+
+@contextlib.contextmanager
+def writing_whole(path: epath.Path, scratch: epath.Path) -> Iterator[IO[bytes]]:
+    """The same for a large file. It is drafted in `scratch`, which must be on the same disk if `path` is on one."""
+    with _draft_of(path, scratch) as draft, open(draft, "wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def _draft_of(path: epath.Path, folder: epath.Path) -> Iterator[epath.Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".{path.name}.{secrets.token_hex(6)}.draft"  # hosts that share a disk may share process ids
     try:
-        draft.write_bytes(data)
-        os.replace(draft, path)
+        yield draft
+        (os.replace if is_local(path) else upload)(draft, path)
     except OSError as error:
+        if not error.errno:
+            raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error  # a failed write names no file
     finally:
         draft.unlink(missing_ok=True)
+
+
+def upload(file: epath.Path, target: epath.Path) -> None:
+    """If it is interrupted, `target` stays as it was. epath's own copy would leave the part that it had written."""
+    file_system(target).put_file(os.fspath(file), os.fspath(target))
+
+
+def download(source: epath.Path, file: epath.Path) -> None:
+    file_system(source).get_file(os.fspath(source), os.fspath(file))
 
 
 def inert(cell: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from bert_jax.batches.hashing import below, uniform
+from bert_jax.batches.ranges import Documents, Ranges
 from bert_jax.config.schema import PAIR_FORMATS
 from bert_jax.text.store import Split
 
@@ -45,11 +46,11 @@ class SingleSegments:
 
     def __init__(self, split: Split, length: int) -> None:
         self.split, self.capacity = split, length - 2
-        self.first_rows = _offsets(-(-np.diff(split.documents) // self.capacity))
-        self.rows = int(self.first_rows[-1])
+        self.ranges = Ranges(split, lambda some: -(-_sizes(split.documents, some) // self.capacity))
+        self.rows = self.ranges.total
 
     def pieces(self, rows_B: np.ndarray, keys_B: np.ndarray, room_B: np.ndarray) -> Pieces:
-        document, turn, turns = _locate(self.first_rows, rows_B)
+        document, turn, turns = self.ranges.locate(rows_B)
         first, last = self.split.documents[document], self.split.documents[document + 1]
         anchor = first + _spread(turn, turns, last - first - self.capacity, keys_B)
         start = _next_sentence(self.split, anchor, np.minimum(anchor + self.capacity, last))
@@ -63,18 +64,19 @@ class Packed:
 
     def __init__(self, split: Split, length: int, specials: int) -> None:
         self.split, self.specials, self.capacity = split, specials, length - 2 + specials
-        self.offsets = split.documents + specials * np.arange(len(split.documents))
-        self.rows = int(-(-self.offsets[-1] // self.capacity))
+        self.ranges = Ranges(split, lambda some: _sizes(split.documents, some) + specials)
+        self.rows = -(-self.ranges.total // self.capacity)
 
     def pieces(self, rows_B: np.ndarray, keys_B: np.ndarray, room_B: np.ndarray) -> Pieces:
         documents, total = self.split.documents, self.split.documents[-1]
-        offset = _spread(rows_B, self.rows, self.offsets[-1] - self.capacity, keys_B)
-        document, inside, _ = _locate(self.offsets, offset)
+        offset = _spread(rows_B, self.rows, self.ranges.total - self.capacity, keys_B)
+        document, inside, _ = self.ranges.locate(offset)
         anchor = np.minimum(documents[document] + inside, documents[document + 1])
         start = _next_sentence(self.split, anchor, np.minimum(anchor + self.capacity, total))
 
-        document, inside, _ = _locate(documents, start)
-        reach = self.offsets.searchsorted(self.offsets[document] + inside + self.capacity) - document
+        document = documents.searchsorted(start, side="right") - 1
+        end = np.minimum(start + self.specials * document + self.capacity, self.ranges.total)
+        reach = self.ranges.locate(end - 1)[0] + 1 - document
         bounds = documents.take(document[:, None] + np.arange(reach.max() + 1), mode="clip")
         bounds[:, 0] = start
         starts, costs = bounds[:, :-1], np.diff(bounds) + self.specials
@@ -90,16 +92,24 @@ class Pairs:
 
     def __init__(self, split: Split, length: int, name: str) -> None:
         self.split, self.capacity, self.name = split, length - 3, name
-        self.first_sentences = split.sentences.searchsorted(split.documents)
-        sentences, tokens = np.diff(self.first_sentences), np.diff(split.documents)
-        rows = np.where(sentences < 2, 0, sentences // 2 if name == "sentence_pairs" else -(-tokens // self.capacity))
-        self.first_rows = _offsets(rows)
-        self.skipped_tokens = int(tokens[rows == 0].sum())
-        has_negatives = name == "swapped_pairs" or np.count_nonzero(rows) > 1
-        self.rows = int(self.first_rows[-1]) if has_negatives else 0
+        self.first_sentences = split.first_sentences
+        self.ranges = Ranges(split, self._count_rows)
+        self.skipped_tokens = Ranges(split, self._count_skipped).total
+        _, _, first_document_rows = self.ranges.locate(np.arange(min(self.ranges.total, 1)))
+        has_negatives = name == "swapped_pairs" or first_document_rows.sum() < self.ranges.total
+        self.rows = self.ranges.total if has_negatives else 0
+
+    def _count_rows(self, some: Documents) -> np.ndarray:
+        sentences = _sizes(self.first_sentences, some)
+        if self.name == "sentence_pairs":
+            return sentences // 2
+        return (sentences > 1) * -(-_sizes(self.split.documents, some) // self.capacity)
+
+    def _count_skipped(self, some: Documents) -> np.ndarray:
+        return (_sizes(self.first_sentences, some) < 2) * _sizes(self.split.documents, some)
 
     def pieces(self, rows_B: np.ndarray, keys_B: np.ndarray, room_B: np.ndarray) -> Pieces:
-        document, turn, turns = _locate(self.first_rows, rows_B)
+        document, turn, turns = self.ranges.locate(rows_B)
         first, limit = self._first_sentence(document, turn, turns, keys_B)
         end = self._reach(first, 2, room_B - 3, limit)
         middle = first + 1 + below(keys_B, "split", end - first - 1)
@@ -142,23 +152,17 @@ class Pairs:
 
     def _stranger(self, rows_B: np.ndarray, keys_B: np.ndarray, tokens_B: np.ndarray) -> np.ndarray:
         """[start, end] of a second segment in those rows' documents. Like a true one, it never opens its document."""
-        document = self.first_rows.searchsorted(rows_B, side="right") - 1
+        document, _, _ = self.ranges.locate(rows_B)
         second, limit = self.first_sentences[document] + 1, self.first_sentences[document + 1]
         first = second + below(keys_B, "other sentence", limit - second)
         return self.split.sentences[np.stack([first, self._reach(first, 1, tokens_B, limit)])]
 
 
-def _offsets(sizes: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], sizes.cumsum()])
+def _sizes(offsets: np.ndarray, some: Documents) -> np.ndarray:
+    return offsets[1:][some] - offsets[:-1][some]
 
 
-def _locate(offsets: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The range that holds each point, the point's place in it, and the range's size."""
-    index = offsets.searchsorted(points, side="right") - 1
-    return index, points - offsets[index], offsets[index + 1] - offsets[index]
-
-
-def _spread(turn: np.ndarray, turns: np.ndarray | int, slack: np.ndarray, keys: np.ndarray) -> np.ndarray:
+def _spread(turn: np.ndarray, turns: np.ndarray | int, slack: np.ndarray | int, keys: np.ndarray) -> np.ndarray:
     """Even starts from 0 to `slack`. Inner ones wander, so that no text falls between two rows in every epoch."""
     is_inner = (turn > 0) & (turn < turns - 1)
     place = (turn + is_inner * (uniform(keys, "wander") - 0.5) / 2) / np.maximum(turns - 1, 1)

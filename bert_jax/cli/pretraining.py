@@ -20,7 +20,13 @@ def _config(given: Any, settings: dict[str, Any]) -> Any:
 
 
 def _prepare(given: Any, settings: dict[str, Any], _: list[str]) -> Outcome:
-    summary = bert_jax.prepare(_config(given, settings), given.cache_dir)
+    from bert_jax.text.shares import parse_shard
+
+    shard = None if given.shard is None else parse_shard(given.shard)
+    summary = bert_jax.prepare(_config(given, settings), given.cache_dir, shard)
+    if shard:
+        done = "Built {built:,} of the source's {shares:,} shares; {missing:,} are still missing.".format(**summary)
+        return Outcome(summary, f"{done} The next command that needs the store builds any such, and joins them all.")
     lines = [f"Token store{' (synthetic)' if summary['synthetic'] else ''}: {summary['path']}"]
     lines.append(f"Vocabulary: {summary['vocab_size']:,} entries; {summary['unknown_rate']:.3%} of tokens are unknown")
     for split in ("train", "tune", "report"):
@@ -72,7 +78,12 @@ _FLAGS = (
     Flag("model", "a run or a published model to go on from, with its architecture and tokenizer"),
     CACHE_DIR,
 )
-PREPARE = Command("build only the tokenizer and the token store", _FLAGS, _prepare, FIELDS)
+PREPARE = Command(
+    "build only the tokenizer and the token store",
+    (*_FLAGS, Flag("shard", "i/n: tokenize only part i of the files, from 0; all n workers need the same --cache_dir")),
+    _prepare,
+    FIELDS,
+)
 PREVIEW = Command(
     "show rows as the model sees them, and realised rates",
     (Flag("rows", "rows to show", flags.DEFINE_integer, 5), *_FLAGS),

@@ -17,9 +17,16 @@ _SAMPLE_TOKENS = 500_000  # enough to measure a rate to a twentieth of a point
 _MOST_PREVIEW_ROWS = 100_000
 
 
-def prepare(config: ConfigDict, cache_dir: PathLike | None = None) -> dict[str, Any]:
-    """Builds the tokenizer and the token store, or finds them in the cache, and describes them."""
-    return prepare_store(resolve(config).data, cache_dir).summary()
+def prepare(
+    config: ConfigDict, cache_dir: PathLike | None = None, shard: tuple[int, int] | None = None
+) -> dict[str, Any]:
+    """Builds the tokenizer and the token store, or finds them in the cache, and describes them.
+
+    With `shard=(i, n)`, does only part i of the work, and counts the source's `shares`, those `built` by this call and
+    those still `missing`. Whatever next needs the store builds the missing ones and joins them all.
+    """
+    data = resolve(config).data
+    return prepare_store(data, cache_dir).summary() if shard is None else prepare_store(data, cache_dir, shard)
 
 
 def training_batcher(config: Config, store: Store) -> Batcher:

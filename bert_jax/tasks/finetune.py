@@ -129,13 +129,16 @@ class Tuning:
             sheet = Answers(self.tuning, model, self.config.data.length)
             threshold = sheet.best_threshold(answer(sheet, model))
         predictions = answer(self.evaluation, model, threshold)
-        is_labelled = self.dataset.eval[0][-1] is not None
+        marks = Marks({}, {})
+        if self.dataset.eval[0][-1] is not None:
+            marks = self.evaluation.mark(predictions)
+            marks.metrics.setdefault(self.dataset.metric, 0.0)  # a constant has no correlation, but must count
         answers = {
             json.dumps([row.get(key) for key in ("label", "score", "entities", "answer")]) for row in predictions
         }
         result = {
             "seed": seed,
-            **(self.evaluation.mark(predictions) if is_labelled else Marks({}, {}))._asdict(),
+            **marks._asdict(),
             "collapsed": len(answers) == 1 < len(predictions),
             "threshold": threshold,
             "step": journal.step,

@@ -45,6 +45,8 @@ def predict(
     wants_pairs = trained_on.pop("pairs", None)
     if isinstance(data, str | os.PathLike):
         given = {name: value for name, value in columns.items() if value}
+        if wants_pairs and not trained_on["pair_column"]:
+            trained_on["pair_column"] = "pair"  # so that each line of plain text is split in two
         rows = read_new(kind, os.fspath(data), Files(**trained_on | {"encoding": "utf-8"} | given))
     else:
         rows = [_example(kind, item) for item in data]

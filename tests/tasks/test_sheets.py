@@ -50,10 +50,10 @@ def test_entities_survive_any_length(length, causal):
 def test_entities_that_cut_through_words_are_tagged_by_piece():
     head = Head("tag", tags_for(("A",)))
     assert not sheet_of([Sentence("Ann left", None, [Entity(0, 3, "A")])], head, 32).fitted_head().tags_pieces
-    text = "Ann xqz left"
+    text = "Ann kbd left"
     sentences = [Sentence(text, None, [Entity(5, 7, "A")])]
     sheet = sheet_of(sentences, sheet_of(sentences, head, 32).fitted_head(), 32)
-    assert [entity["text"] for entity in knowing(sheet)[0]["entities"]] == ["qz"]
+    assert [entity["text"] for entity in knowing(sheet)[0]["entities"]] == ["bd"]
 
 
 @pytest.mark.parametrize("causal", [False, True])
