@@ -61,7 +61,7 @@ def _structural(result: dict[str, Any]) -> list[str]:
 
 def _table(rows: dict[str, dict[str, float]]) -> list[str]:
     """Names come last, where their widths upset nothing."""
-    columns = list(max(rows.values(), key=len))
+    columns = max((list(row) for row in rows.values()), key=len)
 
     def line(cells: list[str]) -> str:
         return "".join(cell.rjust(max(len(column), 6) + 2) for column, cell in zip(columns, cells, strict=True))

@@ -4,7 +4,8 @@ import abc
 import dataclasses
 import json
 import time
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -37,7 +38,10 @@ class Probe(abc.ABC):
     def __post_init__(self) -> None:
         self.require_counts(limit=0, seed=0)
         self.notes: list[str] = []
-        self.fingerprint = digest(json.dumps([self.name, self.read()]).encode())
+        try:
+            self.fingerprint = digest(json.dumps([self.name, self.read()]).encode())
+        except UserError as error:  # the readers name pre-training's setting
+            raise UserError(str(error).replace("data.encoding", "--encoding")) from error
 
     @abc.abstractmethod
     def read(self) -> Any:
@@ -98,3 +102,16 @@ class Probe(abc.ABC):
 def left_out(things: str, counts: Mapping[str, int]) -> list[str]:
     """A note for each reason that has a count."""
     return [f"{things} left out because {reason}: {count:,}." for reason, count in counts.items() if count]
+
+
+def look_alike(names: Iterable[str]) -> list[str]:
+    """A slip in a group's name makes a group of one row, which then weighs as much as any other."""
+    firsts: dict[str, str] = {}
+    pairs = [
+        (firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().strip("."), name), name) for name in names
+    ]
+    return [
+        f"{first!r} and {name!r} are scored apart. Spell them alike to join them."
+        for first, name in pairs
+        if first != name
+    ]

@@ -10,14 +10,14 @@ from etils import epath
 
 from bert_jax.errors import UserError
 from bert_jax.pretrained.model import Model
-from bert_jax.probes.base import Probe, left_out
+from bert_jax.probes.base import Probe, left_out, look_alike
 from bert_jax.probes.folders import bare_name, cell_text, data_files
 from bert_jax.probes.likelihood import lacks_token_head, most_tokens, score_tokens
 from bert_jax.text.tables import FORMATS, Column, read_table
 from bert_jax.text.tokens import tokenize
 
-GOOD = ("sentence_good", "good_sentence", "good", "acceptable", "grammatical")
-BAD = ("sentence_bad", "bad_sentence", "bad", "unacceptable", "ungrammatical")
+GOOD = ("sentence_good", "sentence good", "good sentence", "good_sentence", "good", "acceptable", "grammatical")
+BAD = ("sentence_bad", "sentence bad", "bad sentence", "bad_sentence", "bad", "unacceptable", "ungrammatical")
 PARADIGM = ("UID", "paradigm", "phenomenon")
 TIE = 1e-4  # nats. A bag of words scores two orders of the same words alike, but for rounding
 
@@ -52,7 +52,7 @@ class Blimp(Probe):
                 halves += bool(good) != bool(bad)
         if not paradigms:
             raise UserError(f"--data: {self.data} has no pairs. Give each row a `sentence_good` and a `sentence_bad`.")
-        self.notes += left_out("Rows", {"they have only one sentence": halves})
+        self.notes += left_out("Rows", {"they have only one sentence": halves}) + look_alike(paradigms)
         self.pairs = {name: self.sample(pairs, self.limit) for name, pairs in sorted(paradigms.items())}
         return self.pairs
 

@@ -34,6 +34,9 @@ class Relation(NamedTuple):
     part: str  # the published set that it is from, if any
     name: str
 
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
 
 def read_facts(
     data: PathLike, encoding: str, text_column: str = "", object_column: str = ""

@@ -12,7 +12,7 @@ from bert_jax.batches.packing import Slices, frame, offsets
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike
 from bert_jax.pretrained.model import Model
-from bert_jax.probes.base import Probe, left_out
+from bert_jax.probes.base import Probe, left_out, look_alike
 from bert_jax.probes.facts import Fact, Relation, read_facts
 from bert_jax.probes.folders import existing
 from bert_jax.probes.likelihood import lacks_token_head
@@ -46,7 +46,7 @@ class Lama(Probe):
                 reasons["their object is not in --vocabulary"] += 1
             else:
                 found[relation][fact] = None
-        self.notes += left_out("Facts", reasons)
+        self.notes += left_out("Facts", reasons) + look_alike(map(str, found))
         if not found:
             remedy = "Give each row a `text` with one [MASK], and its `answer`."
             raise UserError(" ".join([f"--data: {self.data} has no facts.", *self.notes, remedy]))
@@ -86,7 +86,7 @@ class Lama(Probe):
         }
         return {
             "metrics": metrics,
-            "relations": {"/".join(filter(None, relation)): row for relation, row in rows.items()},
+            "relations": {str(relation): row for relation, row in rows.items()},
             "skipped": sum(reasons.values()),
             "notes": left_out("Facts", reasons),
         }

@@ -79,6 +79,14 @@ def test_a_spreadsheet_gives_the_same_pairs(tmp_path, name, mark, encoding):
         load_probe("blimp", file.name, encoding=encoding)
 
 
+def test_slips_in_names_and_encodings_are_pointed_out(tmp_path):
+    (tmp_path / "own.csv").write_bytes("good,bad,paradigm\na,b,café\nc,d,CAFÉ\ne,f,tea\n".encode("cp1252"))
+    (note,) = load_probe("blimp", tmp_path, encoding="cp1252").notes
+    assert "'café' and 'CAFÉ'" in note
+    with pytest.raises(UserError, match="line 2.* --encoding"):
+        load_probe("blimp", tmp_path)
+
+
 def test_a_limit_is_a_seeded_sample_of_each_paradigm(tmp_path):
     for name in "ab":
         write_pairs(tmp_path / f"{name}.jsonl", [(f"{name} {number}", "x") for number in range(100)])
