@@ -1,134 +1,86 @@
-"""Builds a store in passes: read and check every document, learn the vocabulary, then encode."""
+"""Builds a store in two stages: any worker encodes a share into a file of its own, and then the files are joined."""
 
-import array
-import collections
+import contextlib
+import functools
 import itertools
-import pickle
+import math
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from typing import IO
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-import numpy as np
 from etils import epath
 
 from bert_jax.config.schema import DataConfig
-from bert_jax.console import progress, say
-from bert_jax.errors import UserError
-from bert_jax.text import wordpiece
+from bert_jax.console import progress
+from bert_jax.files import writing_whole
+from bert_jax.text import reading
+from bert_jax.text.chunks import END, encode_chunk, read_chunks
 from bert_jax.text.encoding import Encoder
-from bert_jax.text.held_out import choose_held_out, hash_document
-from bert_jax.text.japanese import MeCab, count_kana
-from bert_jax.text.sources import Part
-from bert_jax.text.store import write_store
-from bert_jax.text.tokens import HALF_A_CHARACTER
+from bert_jax.text.plan import PLAN, choose_sample, load_plan, save_plan
+from bert_jax.text.shares import Share, size_of
+from bert_jax.text.store import RECORD, write_store
 from bert_jax.text.vocabulary import Vocabulary
 from bert_jax.text.workers import map_batches
 
-BATCH_CHARACTERS = 500_000
 
-Batch = list[tuple[int, str]]  # documents, each after its hash
+@dataclass(frozen=True)
+class Build:
+    data: DataConfig
+    published: Vocabulary | None
+    shares: list[Share]
+    store: epath.Path  # where the whole store belongs, on a disk or in a bucket
+    folder: epath.Path  # beside it: the plan, and a file for each finished share
+    scratch: epath.Path  # on a disk
 
+    def is_whole(self) -> bool:
+        return (self.store / RECORD).exists()
 
-class Spool:
-    """Cleaned documents in a nameless file, so that the source is unpacked and parsed only once."""
+    def missing(self) -> list[int]:
+        """The shares that are still to be built."""
+        if self.is_whole():
+            return []
+        names = {path.name for path in self.folder.iterdir()} if self.folder.exists() else set()
+        return [number for number in range(len(self.shares)) if str(number) not in names or PLAN not in names]
 
-    def __init__(self, file: IO[bytes], documents: Iterable[str]) -> None:
-        self.file = file
-        self.hashes = array.array("Q")
-        self.characters = self.kana = self.empty = self.batches = 0
-        batch: Batch = []
-        spooled = 0
-        for text in map(clean_document, documents):
-            if not text:
-                self.empty += 1
-                continue
-            if self.characters - spooled > BATCH_CHARACTERS:
-                self._write(batch)
-                batch, spooled = [], self.characters
-            self.hashes.append(hash_document(text))
-            batch.append((self.hashes[-1], text))
-            self.characters += len(text)
-        self._write(batch)
+    def encode(self, numbers: list[int]) -> None:
+        """Builds those shares, after the plan if no worker has saved it yet."""
+        if not numbers:
+            return
+        wanted = {number: self.shares[number] for number in numbers}
+        batches: Iterable[reading.Batch] = reading.read_shares(wanted, "Tokenizing")
+        count = sum(map(size_of, wanted.values())) // reading.BATCH_CHARACTERS
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=self.scratch) as file:
+            if not (self.folder / PLAN).exists():
+                sampled, characters = choose_sample(self.shares)
+                sample = reading.Spool(file, reading.read_shares(sampled, "Reading", characters))
+                save_plan(self.folder, sample, self.data)
+                if characters == math.inf:
+                    batches = (batch for batch in sample.read("Tokenizing") if batch.share in wanted)
+                    count = sum(number in wanted for number in sample.shares)
+            self._write_shares(batches, count)
 
-    def _write(self, batch: Batch) -> None:
-        pickle.dump(batch, self.file)
-        self.batches += 1
-        self.kana += count_kana("".join(text for _, text in batch))
+    def _write_shares(self, batches: Iterable[reading.Batch], count: int) -> None:
+        vocabulary, held_out = load_plan(self.folder, self.published)
+        work = functools.partial(encode_chunk, Encoder(vocabulary, self.data.language), held_out)
+        with contextlib.closing(map_batches(work, batches, count)) as encoded:
+            for number, chunks in itertools.groupby(encoded, key=lambda pair: pair[0]):
+                if self.is_whole():  # another worker did not wait for this one
+                    return
+                with writing_whole(self.folder / str(number), self.scratch) as file:
+                    file.writelines(chunk for _, chunk in chunks)
+                    file.write(END)
 
-    def read(self, description: str) -> Iterator[Batch]:
-        self.file.seek(0)
-        with progress(description, total=self.characters, unit=" characters", unit_scale=True) as bar:
-            for _ in range(self.batches):
-                batch = pickle.load(self.file)
-                yield batch
-                bar.update(sum(len(text) for _, text in batch))
+    def join(self, target: epath.Path) -> None:
+        """Fills an empty local folder from the shares, which must all be built."""
+        vocabulary, _ = load_plan(self.folder, self.published)
+        synthetic = any(part.synthetic for share in self.shares for part in share)
+        with progress("Joining", iterable=range(len(self.shares)), unit=" shares") as numbers:
+            chunks = (chunk for number in numbers for chunk in read_chunks(self.folder / str(number)))
+            write_store(target, chunks, vocabulary, synthetic)
 
-
-def clean_document(text: str) -> str:
-    """One paragraph a line, without blank lines or margins: the same whichever format held it."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        text = HALF_A_CHARACTER.sub("\ufffd", text)
-    return "\n".join(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))
-
-
-def build_store(folder: epath.Path, parts: list[Part], vocabulary: Vocabulary | None, data: DataConfig) -> None:
-    """Fills an empty local folder. Without a vocabulary, one is learned from the training documents."""
-    with tempfile.TemporaryFile(dir=folder) as file:
-        spool = Spool(file, _read_parts(parts))
-        if not spool.characters:
-            raise UserError(f"data.source: {data.source} holds no text. Name a source that is not empty.")
-        split_of = choose_held_out(np.asarray(spool.hashes), data.held_out).split_of
-        if vocabulary is None:
-            vocabulary = _learn(spool, split_of, data)
-        batches = ([(split_of(key), text) for key, text in batch] for batch in spool.read("Tokenizing"))
-        facts = {
-            "synthetic": any(part.synthetic for part in parts),
-            "skipped_empty": spool.empty,
-            "kana_share": spool.kana / spool.characters,
-        }
-        with closing(map_batches(Encoder(vocabulary, data.language).encode_named, batches, spool.batches)) as encoded:
-            write_store(folder, encoded, vocabulary, facts)
-
-
-def choose_mecab(data: DataConfig) -> MeCab | None:
-    """What cuts the words of a learned vocabulary, if BERT's own rules do not."""
-    return MeCab(data.dictionary, data.lowercase) if data.language == "ja" else None
-
-
-def _learn(spool: Spool, split_of: Callable[[int], str], data: DataConfig) -> Vocabulary:
-    training = ([text for key, text in batch if split_of(key) == "train"] for batch in spool.read("Learning words"))
-    sample = _mark_sample(training, wordpiece.SAMPLE_CHARACTERS / spool.characters)
-    if mecab := choose_mecab(data):
-        return wordpiece.learn_japanese(sample, spool.batches, data.vocab_size, mecab)
-    return wordpiece.learn_wordpiece(itertools.chain.from_iterable(sample), data.vocab_size, data.lowercase)
-
-
-def _read_parts(parts: list[Part]) -> Iterator[str]:
-    """Ends by saying how each kind of file was understood, so that a stray README or a wrong guess shows."""
-    names = collections.defaultdict(list)
-    with progress("Reading", unit=" documents", unit_scale=True) as bar:
-        for number, part in enumerate(parts, 1):
-            bar.set_postfix_str(f"file {number} of {len(parts)}", refresh=False)
-            layout, documents = part.read()
-            has_text = False
-            for text in documents:
-                has_text = has_text or bool(text.strip())
-                yield text
-                bar.update()
-            names[layout if has_text else "empty"].append(part.name)
-    for layout, (first, *others) in names.items():
-        say(f"Read {first}{f' and {len(others):,} more' if others else ''} as {layout}.")
-
-
-def _mark_sample(batches: Iterable[list[str]], share: float) -> Iterator[list[wordpiece.Marked]]:
-    """Marks `share` of the text, evenly spread over the corpus."""
-    owed = 0.0
-    for batch in batches:
-        marked = []
-        for text in batch:
-            marked.append((text, in_sample := owed >= 0))
-            owed += len(text) * (share - in_sample)
-        yield marked
+    def clear(self) -> None:
+        """For when the store is whole. Other workers may be clearing too, or still writing."""
+        for folder in (self.folder, self.scratch):
+            with contextlib.suppress(OSError):
+                folder.rmtree()

@@ -23,8 +23,11 @@ class HeldOut:
 
 
 def choose_held_out(hashes: np.ndarray, share: float) -> HeldOut:
-    """The lowest hashes are for tuning, and as many of the highest are for reporting."""
+    """The lowest hashes are for tuning, and as many of the highest are for reporting.
+
+    The two bounds apply to any document, so `hashes` may be those of a sample.
+    """
     distinct = np.unique(hashes)
     least = min(len(distinct) // DOCUMENTS_TO_SPARE_ONE, SMALL_HALF)
     half = max(least, round(len(distinct) * share / 2)) if share and least else 0
-    return HeldOut(int(distinct[half]), int(distinct[-1 - half]))
+    return HeldOut(int(distinct[half]), int(distinct[-1 - half])) if half else HeldOut(0, 1 << 64)

@@ -1,20 +1,18 @@
-"""What `data.source` names, as parts that each have a content hash and yield documents."""
+"""What `data.source` names, as parts that each yield documents."""
 
 import functools
 import glob
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from etils import epath
 
 from bert_jax.config.schema import DataConfig
 from bert_jax.errors import UserError, suggest
-from bert_jax.files import is_local, to_path
+from bert_jax.files import file_system, is_local, to_path
 from bert_jax.text import stories, streams, tables, tfds
 from bert_jax.text.plain import read_plain
 
@@ -24,10 +22,18 @@ UNREADABLE = (".zip", ".tar", ".tgz", ".7z", ".zst", ".pdf", ".doc", ".docx", ".
 JSON_START = re.compile(r'(\[\s*)?\{\s*"[^"]*"\s*:')
 
 
+class File(NamedTuple):
+    path: epath.Path
+    size: int
+    checksum: str = ""  # a bucket knows one; a local file has to be read
+
+
 @dataclass(frozen=True)
 class Part:
     name: str
-    digest: str  # of everything that decides its documents, apart from the settings
+    size: int  # in bytes, as stored
+    label: str  # with the settings and the bytes of `file`, it decides the documents
+    file: epath.Path | None
     read: Callable[[], tuple[str, Iterable[str]]]  # how it was understood, and its documents
     synthetic: bool = False
 
@@ -43,11 +49,11 @@ def find_parts(data: DataConfig) -> list[Part]:
         if name.startswith("builtin:"):
             parts[name] = _builtin_part(name)
         elif name.startswith("tfds:"):
-            parts[name] = _tfds_part(name, data)
+            parts |= {part.name: part for part in _tfds_parts(name, data)}
         else:
-            files = find_files(name)
-            for path, digest in zip(files, _hash_files(files), strict=True):
-                part = Part(str(path), streams.format_suffix(path) + digest, functools.partial(_read_file, path, data))
+            for file in find_files(name):
+                path = file.path
+                part = _part(str(path), file, streams.format_suffix(path), functools.partial(_read_file, path, data))
                 parts.setdefault(os.path.realpath(path) if is_local(path) else str(path), part)  # a file counts once
     return list(parts.values())
 
@@ -63,71 +69,95 @@ def split_source(source: str) -> list[str]:
     return [name for name in names if name]
 
 
-def find_files(name: str) -> list[epath.Path]:
+def find_files(name: str) -> list[File]:
     if not (matches := _matches(name)):
         raise UserError(f"data.source: nothing is at {to_path(name)}. Check the path or the pattern.")
-    if not (files := [file for match in matches for file in _walk(match)]):
+    if not (files := [file for match in matches for file in ([match] if isinstance(match, File) else _walk(match))]):
         raise UserError(f"data.source: {name} holds no files, hidden ones aside. Name a folder with text in it.")
     return files
 
 
-def _matches(name: str) -> list[epath.Path]:
+def _matches(name: str) -> list[epath.Path | File]:
+    """A bucket's listing describes its files, which saves a request for each."""
     if name.startswith(("http://", "https://")):
         raise UserError(f"data.source: {name} is a web address. Download it, and name the file.")
     if is_local(name):
         name = os.path.expanduser(name)
         return [to_path(path) for path in ([name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True)))]
     try:
-        if to_path(name).exists():
-            return [to_path(name)]
-        bucket, pattern = re.fullmatch(r"(\w+://[^/]*)/?(.*)", name).groups()  # type: ignore[union-attr]
-        return sorted(path for path in to_path(bucket).glob(pattern) if not path.name.startswith("."))
+        bucket = file_system(name)
+        entries = [bucket.info(name)] if bucket.exists(name) else bucket.glob(name, detail=True).values()
     except Exception as error:  # each storage library has errors of its own
         raise UserError(f"data.source: {name} cannot be listed ({error}). Check the path and your access.") from error
+    named = to_path(name).parts
+    return [match for path, match in _listed(name, entries) if not _is_hidden(set(path.parts) - set(named))]
 
 
-def _walk(path: epath.Path) -> Iterator[epath.Path]:
-    if not path.is_dir():
-        if is_local(path) and not os.path.isfile(path):
-            raise UserError(f"data.source: {path} is a pipe, a device or a broken link. Name ordinary files only.")
-        yield path
-        return
-    try:
-        children = sorted(path.iterdir())
-    except OSError as error:
-        raise UserError(f"data.source: {path} cannot be listed: {error.strerror}. Check your access.") from error
-    for child in children:
-        if not child.name.startswith("."):
-            yield from _walk(child)
+def _listed(name: str, entries: Iterable[dict[str, Any]]) -> list[tuple[epath.Path, epath.Path | File]]:
+    """A bucket's entries in the order of a disk's. A name that ends in a slash only marks a folder."""
+    found: dict[epath.Path, epath.Path | File] = {}
+    for entry in entries:
+        path = to_path(f"{name.partition('://')[0]}://{entry['name']}")
+        checksum = [entry["size"], *(entry.get(key) for key in ("crc32c", "md5Hash", "ETag"))]
+        is_file = entry["type"] == "file" and not entry["name"].endswith("/")
+        found[path] = File(path, entry["size"], str(checksum)) if is_file else path
+    return sorted(found.items())
 
 
-def _hash_files(files: list[epath.Path]) -> list[str]:
-    def hash_file(path: epath.Path) -> str:
-        digest = hashlib.sha256()
-        with streams.open_bytes(path, decompress=False) as file:
-            while block := file.read(1 << 18):
-                digest.update(block)
-        return digest.hexdigest()
+def _is_hidden(names: Iterable[str]) -> bool:
+    return any(name.startswith(".") or name.endswith("~") for name in names)
 
-    pool = ThreadPoolExecutor()
-    try:
-        return list(pool.map(hash_file, files))
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+def _walk(path: epath.Path) -> Iterator[File]:
+    if not is_local(path):
+        for inner, file in _listed(str(path), file_system(path).find(str(path), detail=True).values()):
+            if isinstance(file, File) and not _is_hidden(inner.parts[len(path.parts) :]):
+                yield file
+    elif path.is_dir():
+        try:
+            children = sorted(path.iterdir())
+        except OSError as error:
+            raise UserError(f"data.source: {path} cannot be listed: {error.strerror}. Check your access.") from error
+        yield from (file for child in children if not _is_hidden([child.name]) for file in _walk(child))
+    elif os.path.isfile(path):
+        yield File(path, os.path.getsize(path))
+    else:
+        raise UserError(f"data.source: {path} is a pipe, a device or a broken link. Name ordinary files only.")
+
+
+def _part(name: str, file: File, label: str, read: Callable[[], tuple[str, Iterable[str]]]) -> Part:
+    return Part(name, file.size, label + file.checksum, None if file.checksum else file.path, read)
 
 
 def _builtin_part(name: str) -> Part:
     if (generate := BUILTIN.get(name.removeprefix("builtin:"))) is None:
         offer = suggest(name, [f"builtin:{known}" for known in BUILTIN])
         raise UserError(f"data.source: no synthetic corpus is called {name}. {offer}")
-    (grammar,) = _hash_files([to_path(stories.__file__)])
-    return Part(name, name + grammar, lambda: ("synthetic text", generate()), synthetic=True)
+    return Part(name, 0, name, to_path(stories.__file__), lambda: ("synthetic text", generate()), synthetic=True)
 
 
-def _tfds_part(name: str, data: DataConfig) -> Part:
+def _tfds_parts(name: str, data: DataConfig) -> Iterator[Part]:
+    """One for each of the split's files, read as the slice of the data set that the file holds."""
     builder, split = tfds.open_dataset(name)
-    digest = split + "".join(_hash_files(tfds.split_files(builder, split)))
-    return Part(name, digest, lambda: ("TFDS", _texts(name, tfds.read_rows(builder, split, [_text_column(data)]))))
+    files = {file.path.name: file for file in find_files(os.fspath(builder.data_path))}
+    starts = {}
+    for info in builder.info.splits.values():
+        start = 0
+        for shard in info.file_instructions:
+            starts[to_path(shard.filename).name] = info.name, start
+            start += shard.examples_in_shard
+    for shard in builder.info.splits[split].file_instructions:
+        if (file := to_path(shard.filename).name) not in files:
+            raise UserError(f"data.source: {name} lacks {shard.filename}. Fetch or build the data set again.")
+        whole, start = starts[file]
+        end = shard.skip + shard.take if shard.take >= 0 else shard.examples_in_shard
+        rows = f"{whole}[{start + shard.skip}:{start + end}]"
+        place = f"{name.partition('@')[0]}@{rows}"
+        yield _part(place, files[file], rows, functools.partial(_read_tfds, place, builder, rows, data))
+
+
+def _read_tfds(name: str, builder: Any, rows: str, data: DataConfig) -> tuple[str, Iterable[str]]:
+    return "TFDS", _texts(name, tfds.read_rows(builder, rows, [_text_column(data)]))
 
 
 def _text_column(data: DataConfig) -> tables.Column:

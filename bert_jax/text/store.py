@@ -1,8 +1,8 @@
 """The token store: flat arrays on disk, with word, sentence and document boundaries."""
 
 import contextlib
+import functools
 import hashlib
-import itertools
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,9 +18,14 @@ from bert_jax.text.vocabulary import Vocabulary
 
 SPLITS = ("train", "tune", "report")
 ARRAYS = ("tokens", "sentences", "documents")
+INDEX = "first_sentences"  # follows from the arrays, but only by reading all of `sentences`
 RECORD = "store.json"  # written last
 OFFSET = np.dtype("<i8")
 MOSTLY_JAPANESE = 0.2  # a share of kana: Japanese prose has at least about twice that
+
+# Some documents: for each split, the tokens, where each sentence ends among them, and where each document ends among
+# the sentences; and the counts `characters`, `kana` and `empty`.
+Chunk = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,11 @@ class Split:
     tokens: np.ndarray  # each is `id << 1 | starts_word`
     sentences: np.ndarray  # token offsets, one more than there are sentences
     documents: np.ndarray  # token offsets too, a subset of `sentences`
+
+    @functools.cached_property
+    def first_sentences(self) -> np.ndarray:
+        """Where each of `documents` is in `sentences`."""
+        return self.sentences.searchsorted(self.documents)
 
     def sizes(self) -> dict[str, int]:
         return {"documents": len(self.documents) - 1, "sentences": len(self.sentences) - 1, "tokens": len(self.tokens)}
@@ -89,48 +99,45 @@ def open_store(path: epath.Path) -> Store:
             np.asarray(np.memmap(os.fspath(path / name), dtype, "r")) if record["bytes"][name] else np.zeros(0, dtype)
         )
 
-    dtypes = dict(zip(ARRAYS, (token_dtype(vocabulary.size), OFFSET, OFFSET), strict=True))
-    train, tune, report = (Split(*(view(f"{split}.{name}", dtypes[name]) for name in ARRAYS)) for split in SPLITS)
+    def open_split(name: str) -> Split:
+        tokens = view(f"{name}.tokens", token_dtype(vocabulary.size))
+        split = Split(tokens, view(f"{name}.sentences", OFFSET), view(f"{name}.documents", OFFSET))
+        vars(split)[INDEX] = view(f"{name}.{INDEX}", OFFSET)  # fills the cached property
+        return split
+
+    train, tune, report = map(open_split, SPLITS)
     facts = {name: record[name] for name in ("fingerprint", "synthetic", "skipped_empty", "kana_share")}
     counts = view("counts", OFFSET)
     return Store(path, vocabulary=vocabulary, train=train, tune=tune, report=report, counts=counts, **facts)
 
 
-def write_store(
-    path: epath.Path,
-    batches: Iterable[list[tuple[str, list[bytes]]]],
-    vocabulary: Vocabulary,
-    facts: dict[str, Any],
-) -> None:
-    """Each batch lists documents: the name of a split, and the packed tokens of each sentence.
-
-    `facts` holds the fields of a Store that only its source can tell.
-    """
-    dtype, skipped_empty = token_dtype(vocabulary.size), facts["skipped_empty"]
-    names = [f"{split}.{name}" for split in SPLITS for name in ARRAYS]
-    digests = {name: hashlib.sha256() for name in names}
-    counts, written = np.zeros(vocabulary.size, OFFSET), dict.fromkeys(SPLITS, 0)
+def write_store(path: epath.Path, chunks: Iterable[Chunk], vocabulary: Vocabulary, synthetic: bool) -> None:
+    """The bytes depend on the documents and their order, and not on how they were cut into chunks."""
+    digests = {f"{split}.{name}": hashlib.sha256() for split in SPLITS for name in ARRAYS}
+    counts, totals = np.zeros(vocabulary.size, OFFSET), dict.fromkeys(("characters", "kana", "empty"), 0)
+    written, sentences = dict.fromkeys(SPLITS, 0), dict.fromkeys(SPLITS, 0)
     with contextlib.ExitStack() as stack:
+        names = [*digests, *(f"{split}.{INDEX}" for split in SPLITS)]
         files = {name: stack.enter_context(open(path / name, "wb")) for name in names}
 
-        def append(split: str, *arrays: np.ndarray) -> None:
+        def append(split: str, index: np.ndarray, *arrays: np.ndarray) -> None:
+            files[f"{split}.{INDEX}"].write(index.data)
             for name, values in zip(ARRAYS, arrays, strict=True):
                 files[f"{split}.{name}"].write(values.data)
                 digests[f"{split}.{name}"].update(values.data)
 
+        zero = np.zeros(1, OFFSET)
         for split in SPLITS:
-            append(split, np.zeros(0, dtype), np.zeros(1, OFFSET), np.zeros(1, OFFSET))
-        for batch in batches:
-            skipped_empty += sum(not sentences for _, sentences in batch)
+            append(split, zero, zero[:0], zero, zero)
+        for chunk in chunks:
+            totals = {name: total + int(chunk[name]) for name, total in totals.items()}
+            counts += np.bincount(chunk["train.tokens"] >> 1, minlength=vocabulary.size)
             for split in SPLITS:
-                documents = [sentences for name, sentences in batch if name == split and sentences]
-                sentences = list(itertools.chain.from_iterable(documents))
-                tokens = np.frombuffer(b"".join(sentences), dtype)
-                ends = written[split] + _running_lengths(sentences) // dtype.itemsize
-                append(split, tokens, ends, ends[_running_lengths(documents) - 1])
+                tokens, index = chunk[f"{split}.tokens"], chunk[f"{split}.{INDEX}"]
+                ends = written[split] + chunk[f"{split}.sentences"]
+                append(split, sentences[split] + index, tokens, ends, ends[index - 1])
                 written[split] += len(tokens)
-                if split == "train":
-                    counts += np.bincount(tokens >> 1, minlength=vocabulary.size)
+                sentences[split] += len(ends)
         for file in files.values():  # so that a power cut cannot leave the record without its arrays
             file.flush()
             os.fsync(file.fileno())
@@ -141,12 +148,9 @@ def write_store(
     content = vocabulary.fingerprint + "".join(digest.hexdigest() for digest in digests.values())
     record = {
         "fingerprint": hashlib.sha256(content.encode()).hexdigest(),
-        **facts,
-        "skipped_empty": skipped_empty,
+        "synthetic": synthetic,
+        "skipped_empty": totals["empty"],
+        "kana_share": totals["kana"] / totals["characters"],
         "bytes": {file.name: os.path.getsize(file) for file in sorted(path.iterdir())},
     }
     write_record(path / RECORD, record)
-
-
-def _running_lengths(items: list[Any]) -> np.ndarray:
-    return np.fromiter(map(len, items), OFFSET, len(items)).cumsum()

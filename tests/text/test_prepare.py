@@ -16,9 +16,10 @@ import pytest
 
 from bert_jax.config.schema import DataConfig
 from bert_jax.errors import UserError
-from bert_jax.text import build, encoding, prepare, wordpiece, workers
+from bert_jax.text import build, encoding, prepare, reading, shares, wordpiece, workers
 from bert_jax.text.held_out import choose_held_out, hash_document
 from bert_jax.text.stories import generate_stories
+from bert_jax.text.tfds import _import_tfds
 from bert_jax.text.vocabulary import BERT_SPECIALS
 
 
@@ -70,7 +71,7 @@ def script(source, stores, before=""):
 
 
 def test_the_store_holds_every_word_sentence_and_document(tmp_path, run, monkeypatch):
-    monkeypatch.setattr(build, "BATCH_CHARACTERS", 300)
+    monkeypatch.setattr(reading, "BATCH_CHARACTERS", 300)
     texts = documents(100)
     source = write_corpus(tmp_path / "a.jsonl", [*texts[:50], "", " ", *texts[50:], *texts])
     store = run(source, vocab_size=64, held_out=0.2)
@@ -129,11 +130,11 @@ def test_the_cache_goes_by_content(tmp_path, run, corpus, monkeypatch):
     os.utime(corpus, ns=(times.st_atime_ns, times.st_mtime_ns))
     others.append(run(corpus))
     assert len({store.fingerprint for store in [first, *others]}) == 7
-    monkeypatch.delattr(prepare, "build_store")
+    monkeypatch.delattr(build.Build, "encode")
     assert run(moved, length=64, format="full_sentences").path == first.path
 
 
-def test_a_killed_build_is_cleared_and_two_at_once_build_once(stores, corpus):
+def test_a_killed_build_is_cleared_and_two_at_once_go_on_from_its_shares(stores, corpus):
     killed = subprocess.run(script(corpus, stores, "store.write_record = lambda *_: os._exit(9)"), capture_output=True)
     assert killed.returncode == 9
     assert not list(stores.glob("[!.]*"))
@@ -141,7 +142,8 @@ def test_a_killed_build_is_cleared_and_two_at_once_build_once(stores, corpus):
     (first, first_log), (second, second_log) = (process.communicate() for process in both)
     assert first == second
     assert len(first.split()) == 1, "a heavy library was imported"
-    assert (first_log + second_log).count(b"as JSON") == 1
+    assert b"as JSON" in killed.stderr and b"as JSON" not in first_log + second_log, "finished shares are kept"
+    assert not list(stores.parent.glob("shares/*"))
     assert len([path for path in stores.iterdir() if path.is_dir()]) == 1
 
 
@@ -162,19 +164,23 @@ def test_a_damaged_store_is_refused(run, corpus):
         run(corpus)
 
 
-def test_a_store_in_a_bucket_is_shared_through_local_copies(tmp_path, run, stores, corpus, monkeypatch):
-    monkeypatch.setattr(prepare, "is_local", lambda path: not str(path).startswith(str(stores)))
-    monkeypatch.setenv("BERT_JAX_CACHE", str(tmp_path / "first_host"))
-    first = run(corpus)
-    monkeypatch.setenv("BERT_JAX_CACHE", str(tmp_path / "second_host"))
-    monkeypatch.delattr(prepare, "build_store")
-    second = run(corpus)
-    assert "second_host" in str(second.path)
-    assert decode(second, second.train) == decode(first, first.train)
+def test_a_source_is_hashed_again_only_once_it_changes(run, corpus, monkeypatch):
+    hashed, hash_file = [], shares._hash_file
+    monkeypatch.setattr(shares, "_hash_file", lambda path: hashed.append(path) or hash_file(path))
+    monkeypatch.setattr(shares, "SETTLED_SECONDS", 1e9)
+    assert run(corpus).path == run(corpus).path
+    assert len(hashed) == 2, "a file that has only just been written may change unseen"
+    monkeypatch.setattr(shares, "SETTLED_SECONDS", -1)
+    first, times = run(corpus), corpus.stat()
+    assert (run(corpus).path, len(hashed)) == (first.path, 3)
+    while corpus.stat().st_ctime_ns == times.st_ctime_ns:
+        corpus.write_text(corpus.read_text().replace("Story 1 ", "Story 2 "))
+        os.utime(corpus, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert run(corpus).fingerprint != first.fingerprint
 
 
 def test_worker_processes_build_the_same_store_as_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(build, "BATCH_CHARACTERS", 300)
+    monkeypatch.setattr(reading, "BATCH_CHARACTERS", 300)
     data = DataConfig(source=str(write_corpus(tmp_path / "a.jsonl", documents(300))), vocab_size=64)
     monkeypatch.setattr(workers.loky, "cpu_count", lambda: 1)
     alone = prepare.prepare_store(data, tmp_path / "alone")
@@ -184,7 +190,7 @@ def test_worker_processes_build_the_same_store_as_one(tmp_path, monkeypatch):
 
 
 def test_ten_times_the_text_takes_about_the_same_memory(tmp_path, run, monkeypatch):
-    monkeypatch.setattr(build, "BATCH_CHARACTERS", 5000)
+    monkeypatch.setattr(reading, "BATCH_CHARACTERS", 5000)
     monkeypatch.setattr(encoding, "CACHE_CHARACTERS", 10_000)
     monkeypatch.setattr(workers.loky, "cpu_count", lambda: 1)  # memory is traced in this process only
     monkeypatch.setattr(wordpiece, "SAMPLE_CHARACTERS", 30_000)
@@ -227,10 +233,11 @@ def test_the_synthetic_stories_are_fixed_and_split_into_pieces(run):
     assert np.mean(store.train.tokens & 1 == 0) > 0.1
 
 
-def test_tfds_gives_the_store_of_the_same_text_in_a_file(tmp_path, run, corpus, monkeypatch):
-    import tensorflow_datasets as tfds
+def define_tfds(name, train):
+    """A data set that TFDS itself builds."""
+    tfds = _import_tfds()
 
-    class LocalTales(tfds.core.GeneratorBasedBuilder):
+    class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         VERSION = tfds.core.Version("1.0.0")
 
         def _info(self):
@@ -238,11 +245,34 @@ def test_tfds_gives_the_store_of_the_same_text_in_a_file(tmp_path, run, corpus, 
             return tfds.core.DatasetInfo(builder=self, features=features, disable_shuffling=True)
 
         def _split_generators(self, _):
-            return {"train": self._generate_examples(60), "test": self._generate_examples(3)}
+            return {"train": self._generate_examples(train), "test": self._generate_examples(documents(3))}
 
-        def _generate_examples(self, count):
-            return enumerate({"text": text} for text in documents(count))
+        def _generate_examples(self, texts):
+            return enumerate({"text": text} for text in texts)
 
+    return type(name, (Builder,), {"__module__": __name__})
+
+
+def test_the_files_of_a_tfds_data_set_are_shared_out_and_lose_wiki40bs_markup(tmp_path, run, stores, monkeypatch):
+    import tensorflow_datasets as tfds
+
+    page = "\n_START_ARTICLE_\nTitle {0}\n_START_SECTION_\nLife\n_START_PARAGRAPH_\nBorn in {0}._NEWLINE_It rained."
+    plain = [f"Title {index}\nLife\nBorn in {index}.\nIt rained." for index in range(60)]
+    builder = define_tfds("MarkedPages", [page.format(index) for index in range(60)])(data_dir=tmp_path / "tfds")
+    config = tfds.download.DownloadConfig(num_shards=3, try_download_gcs=False)
+    builder.download_and_prepare(download_config=config, file_format="array_record")
+    monkeypatch.setattr(shares, "LEAST_BYTES", 1)
+    source = f"tfds:{builder.data_dir}"
+    assert prepare.prepare_store(DataConfig(source=source), stores.parent, (1, 2))["missing"] == 2
+    assert run(source).fingerprint == run(write_corpus(tmp_path / "a.jsonl", plain)).fingerprint
+    sliced = write_corpus(tmp_path / "b.jsonl", plain[25:45] + documents(3))
+    assert run(f"{source}@train[25:45]+test").fingerprint == run(sliced).fingerprint
+
+
+def test_tfds_gives_the_store_of_the_same_text_in_a_file(tmp_path, run, corpus, monkeypatch):
+    import tensorflow_datasets as tfds
+
+    define_tfds("LocalTales", documents(60))
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     assert run("tfds:local_tales").fingerprint == run(corpus).fingerprint
     assert run("tfds:local_tales@test").train.sizes()["documents"] == 3
