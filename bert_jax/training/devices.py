@@ -13,7 +13,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from bert_jax.config.schema import Config
 from bert_jax.errors import UserError
-from bert_jax.files import PathLike, cache_path
+from bert_jax.files import PathLike, local_cache
 from bert_jax.model.ops.platform import mesh
 from bert_jax.training.hosts import is_alone, join_hosts, own_rows
 
@@ -68,7 +68,7 @@ def set_up_jax(cache_dir: PathLike | None) -> None:
     """Settings for the whole process. The CPU's take full effect only if JAX has not yet run anything."""
     join_hosts()
     if not jax.config.values["jax_compilation_cache_dir"]:  # a user's own choice stands
-        jax.config.update("jax_compilation_cache_dir", os.fspath(cache_path(cache_dir) / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", os.fspath(local_cache(cache_dir) / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
     # On a CPU, XLA allocates a step's scratch memory anew at every step, and glibc returns it to the system each
