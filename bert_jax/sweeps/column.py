@@ -15,6 +15,7 @@ from bert_jax.tasks.data.load import Dataset
 from bert_jax.tasks.finetune import Tuning, fingerprint
 from bert_jax.tasks.task import Task
 from bert_jax.training.devices import for_these_devices
+from bert_jax.training.hosts import once
 
 
 @dataclass(frozen=True)
@@ -69,5 +70,5 @@ class Column:
         if self.is_probe:
             self.data.run(model, folder)
         else:
-            write_record(folder / "column.json", {"fingerprint": self.fingerprint})  # tells unfinished tasks apart
+            once(write_record, folder / "column.json", {"fingerprint": self.fingerprint})  # names unfinished work
             Tuning(model, self.task, self.data).run(folder, f"{label}, {self.name}", keeps_models=False)

@@ -20,6 +20,7 @@ from bert_jax.sweeps.progress import Progress
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.state import Run
 from bert_jax.sweeps.worker import Worker
+from bert_jax.training.hosts import is_alone, join_hosts
 
 
 class Alone:
@@ -126,7 +127,8 @@ def _device_groups(size: int | None) -> list[str]:
     """A value of CUDA_VISIBLE_DEVICES for each child. The hosts of one distributed job do every run together."""
     if size is not None and size < 1:
         raise UserError(f"--devices_per_run={size} must be 1 or more.")
-    if jax.distributed.is_initialized():
+    join_hosts()
+    if not is_alone():
         return []
     listed = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name.strip()]
     if size and listed:

@@ -141,10 +141,12 @@ def _trainings(
     """Refuses two arms that would be the same run."""
     trainings: dict[tuple, Training] = {}
     seen: dict[tuple, str] = {}
+    varies_copies = len({arm.config.mask.copies for arm in arms}) > 1
+    hint = " Static masks differ only after as many epochs as there are copies." * varies_copies
     for arm, batcher, folder in zip(arms, batchers, folders, strict=True):
-        config, train, hint = dataclasses.asdict(batcher.config), batcher.config.train, ""
+        config, train = dataclasses.asdict(batcher.config), batcher.config.train
         if batcher.config.mask.copies * batcher.format.rows >= train.steps * train.batch_size:
-            config["mask"]["copies"], hint = 0, " Static masks differ only after as many epochs as there are copies."
+            config["mask"]["copies"] = 0
         way = batcher.store.fingerprint, *differences({}, config).items()
         if (twin := seen.setdefault((way, *arm.task_fields.items()), arm.name)) != arm.name:
             raise UserError(f"Arms '{twin}' and '{arm.name}' would be the same run. Drop or change one.{hint}")

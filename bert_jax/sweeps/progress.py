@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
+from bert_jax import console
 from bert_jax.console import say
 from bert_jax.sweeps.state import Key, Run
 
@@ -21,7 +22,7 @@ class Progress:
         self.numbers = {run.key: number for number, run in enumerate(runs, 1)}
         self.running: set[Key] = set()
         self.arms = list(dict.fromkeys(arm for run in runs for arm in run.arms))
-        is_live = sys.stderr.isatty() and any(run.to_do for run in runs)
+        is_live = sys.stderr.isatty() and not console.is_quiet and any(run.to_do for run in runs)
         height = min(1 + len(self.arms), max(2, shutil.get_terminal_size().lines - _SPARE_LINES)) * is_live
         # Each line is a bar with nothing but text, so that notices and the training bar keep clear of it.
         self.lines = [tqdm(bar_format="{desc}", leave=False, dynamic_ncols=True) for _ in range(height)]

@@ -13,6 +13,7 @@ from bert_jax.config.resolve import parse
 from bert_jax.errors import Diverged, UserError
 from bert_jax.files import read_record, write_record
 from bert_jax.pretraining import job
+from bert_jax.training.hosts import once
 
 TRIAL_SEED = 2**32 - 1  # the last of all, so that no later --seeds reaches it
 MOST_RATES = 20
@@ -42,8 +43,14 @@ def run_trial(batcher: Batcher, folder: epath.Path, label: str) -> None:
     try:
         job.run(batcher, folder, label)
     except Diverged:
-        loss = None
+        once(_end_trial, batcher, folder, has_diverged=True)
     else:
+        once(_end_trial, batcher, folder, has_diverged=False)
+
+
+def _end_trial(batcher: Batcher, folder: epath.Path, has_diverged: bool) -> None:
+    loss = None
+    if not has_diverged:
         last_line = json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])
         loss = last_line[_LOSSES[batcher.config.objective.token]]
     write_record(folder / "trial.json", {"rate": batcher.config.train.learning_rate, "loss": loss})

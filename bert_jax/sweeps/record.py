@@ -24,7 +24,7 @@ def merged_record(folder: epath.Path, record: dict[str, Any]) -> dict[str, Any]:
         begun = [seed for seed in held["seeds"] if any(folder.glob(f"*/seed-{seed}"))]
         held = record | {"seeds": begun}
 
-    picks = {arm["folder"]: arm["learning_rates"] for arm in held["arms"] if "learning_rates" in arm}
+    picks = {x["folder"]: {"learning_rates": x["learning_rates"]} for x in held["arms"] if "learning_rates" in x}
     tasks = {task["name"]: task for task in (*held["tasks"], *record["tasks"])}
     seeds = sorted({*held["seeds"], *record["seeds"]})
     is_whole = len(tasks) == len(record["tasks"]) and seeds == record["seeds"]
@@ -35,5 +35,5 @@ def merged_record(folder: epath.Path, record: dict[str, Any]) -> dict[str, Any]:
         "tasks": list(tasks.values()),
         "command": "\n".join(dict.fromkeys(filter(None, commands))),
         "varied": list(dict.fromkeys([*record["varied"], *["train.learning_rate"] * bool(picks)])),
-        "arms": [{"learning_rates": picks[x["folder"]]} | x if x["folder"] in picks else x for x in record["arms"]],
+        "arms": [x if "learning_rates" in x else x | picks.get(x["folder"], {}) for x in record["arms"]],
     }

@@ -21,6 +21,7 @@ from bert_jax.sweeps.record import merged_record
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.state import parse_shard
 from bert_jax.tasks.task import Task
+from bert_jax.training.hosts import once
 from bert_jax.training.workdir import require_folder
 
 
@@ -59,13 +60,13 @@ def sweep(
     folder, part = to_path(workdir), parse_shard(shard)
     require_folder(folder)
     with crew_for(request, part, devices_per_run) as crew:
-        state = crew.ask("state")
-        record = merged_record(folder, state.record)
+        state = once(crew.ask, "state")
+        record = once(merged_record, folder, state.record)
         for notice in state.notices + _notices(state.record, record):
             say(notice)
         if dry_run:
             return list_runs(state, part, crew.ask("costs"), record["metric"])
-        write_record(folder / "sweep.json", record)
+        once(_update_record, folder, state.record)
 
         trials, runs = state.shard(*part)
         if finished := sum(not run.to_do for run in runs):
@@ -73,10 +74,15 @@ def sweep(
         with closing(Progress(trials + runs)) as progress:
             if trials:
                 crew.do([trial for trial in trials if trial.to_do], progress)
-                write_record(folder / "sweep.json", merged_record(folder, crew.ask("state").record))
+                once(_update_record, folder, once(crew.ask, "state").record)
             crew.do([run for run in runs if run.to_do], progress)
         failures = [f"{run.title}: {failure}" for run in progress.runs.values() for failure in run.failures]
-        return SweepReport(**vars(_settled_report(folder, crew)), failures=failures)
+        return SweepReport(**vars(once(_settled_report, folder, crew)), failures=failures)
+
+
+def _update_record(folder: epath.Path, planned: dict[str, Any]) -> dict[str, Any]:
+    write_record(folder / "sweep.json", record := merged_record(folder, planned))
+    return record
 
 
 def _notices(planned: dict[str, Any], record: dict[str, Any]) -> list[str]:
@@ -102,8 +108,7 @@ def _settled_report(folder: epath.Path, crew: Alone | Children) -> Report:
     seen, now = None, look()
     while now != seen:
         planned = now[0]
-        write_record(folder / "sweep.json", record := merged_record(folder, planned))
-        made = report(folder, **_report_options(folder, planned, record))
+        made = report(folder, **_report_options(folder, planned, _update_record(folder, planned)))
         seen, now = now, look()
     return made
 

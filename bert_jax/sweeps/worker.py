@@ -20,6 +20,7 @@ from bert_jax.sweeps import rates
 from bert_jax.sweeps.plan import Member, make_plan, step_flops
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.state import Key, Run, State
+from bert_jax.training.hosts import once
 from bert_jax.training.workdir import recording_failure
 
 PRETRAINING = "pre-training"
@@ -67,7 +68,7 @@ class Worker:
         home = _folder(key, members[0])
         with _noting_failure(failures, PRETRAINING):
             if key.trial_rate:
-                rates.run_trial(self._batcher(key), home, label)
+                rates.run_trial(self._batcher(key, key.trial_rate), home, label)
             else:
                 self._pretrain(key, label)
         model = functools.cache(lambda: load_model(home))
@@ -75,23 +76,24 @@ class Worker:
             folder = _folder(key, member)
             for column in member.columns:
                 what = column.name if len(members) == 1 else f"{column.name} ({member.name})"
-                if column.score(folder) is None:
+                if once(column.score, folder) is None:
                     with _noting_failure(failures, what), recording_failure(column.folder(folder)):
                         column.run(model(), folder, label)
-        return dataclasses.replace(self._look(key), failures=failures)
+        return dataclasses.replace(once(self._look, key), failures=failures)
 
     def _pretrain(self, key: Key, label: str) -> None:
         members = self.plan.trainings[key.training].members
         home, *others = (_folder(key, member) for member in members)
         try:
-            if self.plan.rates and not (rates.read_pick(members[0].folder, self.plan.rates) or {}).get("chosen"):
+            rate = (once(rates.read_pick, members[0].folder, self.plan.rates) or {}).get("chosen")
+            if self.plan.rates and not rate:
                 with recording_failure(home):
                     raise UserError(f"No learning rate was picked: see {members[0].folder}/trials. Try lower ones.")
-            if not (home / "result.json").exists():
-                job.run(self._batcher(key), home, label)
+            if not once(self._is_trained, key, members[0]):
+                job.run(self._batcher(key, rate), home, label)
         finally:
             for other in others:
-                _copy_records(home, other)
+                once(_copy_records, home, other)
 
     def note_crash(self, key: Key, error: str) -> Run:
         """For a run whose process ended before it could say so itself."""
@@ -106,18 +108,15 @@ class Worker:
             write_record(folder / "failure.json", {"error": error})
         return dataclasses.replace(self._look(key), failures=[error])
 
-    def _batcher(self, key: Key) -> Batcher:
-        training, rate = self.plan.trainings[key.training], key.trial_rate
-        if self.plan.rates and not rate:
-            arm = training.members[0].folder
-            rate = rates.rate_in_use(arm) or (rates.read_pick(arm, self.plan.rates) or {}).get("chosen")
-        batcher = training.batcher.with_seed(key.seed)
+    def _batcher(self, key: Key, rate: float | None) -> Batcher:
+        batcher = self.plan.trainings[key.training].batcher.with_seed(key.seed)
         return rates.with_training(batcher, learning_rate=rate) if rate else batcher
 
     def _is_trained(self, key: Key, member: Member) -> bool:
         folder = _folder(key, member)
         if folder not in self.checked and (folder / "config.json").exists():
-            finished_result(folder, self._batcher(key))
+            rate = (key.trial_rate or rates.rate_in_use(member.folder)) if self.plan.rates else None
+            finished_result(folder, self._batcher(key, rate))
             self.checked.add(folder)
         return (folder / ("trial.json" if key.trial_rate else "result.json")).exists()
 
@@ -127,7 +126,8 @@ class Worker:
         for member in members:
             folder = _folder(key, member)
             if not self._is_trained(key, member):
-                to_do += [PRETRAINING, *(column.name for column in member.columns if not key.trial_rate)]
+                step = PRETRAINING if member is members[0] or PRETRAINING in to_do else "copying its records"
+                to_do += [step, *(column.name for column in member.columns if not key.trial_rate)]
             elif key.trial_rate:
                 scores[member.name] = {"tuning loss": read_record(folder / "trial.json")["loss"]}
             else:

@@ -30,7 +30,7 @@ def test_the_manual_lists_every_experiment(request):
     assert all(f"| `{name}` |" in manual for name in shipped("experiments"))
 
 
-@pytest.mark.parametrize(("name", "tasks"), [("mask_shares", None), ("frozen_layers", ["stories"]), ("demo", None)])
+@pytest.mark.parametrize(("name", "tasks"), [("mask_shares", None), ("mask_unit", ["stories"]), ("demo", None)])
 def test_shipped_experiments_run(tmp_path, name, tasks):
     result = sweep(tmp_path, name, "toy", SMALL, seeds=1, tasks=tasks, task_settings={"train.steps": 3})
     experiment = load_experiment(name)

@@ -50,7 +50,7 @@ def test_a_new_objective(tmp_path, example):
         assert text.count(old) == 1, f"{name} no longer has {old}"
         path.write_text(text.replace(old, new))
 
-    settings = flags(objective__bag_of_words=True, train__steps=40)
+    settings = flags(objective__bag_of_words=True, train__steps=40, data__held_out=0)
     command = bert_jax_command("pretrain", *settings, "--workdir=run", "--json")
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

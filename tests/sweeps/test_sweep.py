@@ -31,7 +31,7 @@ def test_a_rerun_trains_only_what_is_new(tmp_path):
     with pytest.raises(UserError, match="train.steps is 6 there and 9 here"):
         sweep(tmp_path, TWO_ARMS, "toy", SMALL | {"train.steps": 9})
     with pytest.raises(UserError, match="holds another sweep"):
-        sweep(tmp_path, "mask_rate", "toy", SMALL)
+        sweep(tmp_path, "mask_unit", "toy", SMALL)
 
 
 def test_what_is_not_a_shape_compiles_nothing(tmp_path):
