@@ -39,7 +39,7 @@ def test_text_takes_the_type_of_its_field():
         ({"train__steps": 1.5}, "train.steps must be a whole number"),
         ({"train__steps": "inf"}, "train.steps must be a whole number"),
         ({"train__steps": True}, "train.steps must be a whole number"),
-        ({"train__steps": 0}, "train.steps is 0"),
+        ({"train__steps": 0, "train__epochs": 0}, "train.steps is 0"),
         ({"train__steps": 5, "train__epochs": 1}, "both set"),
         ({"mask__shares": "80/10"}, "mask.shares must be three"),
         ({"mask__shares": "80/10/20"}, "add up to 100"),
@@ -103,7 +103,7 @@ def test_every_recipe_works_at_every_size(recipe, size):
 @pytest.mark.parametrize("experiment", shipped("experiments"))
 def test_every_experiment_gives_distinct_arms_on_every_recipe(experiment, recipe):
     arms = plan_arms(load_experiment(experiment), recipe, {"data.source": "text"}, {})
-    assert len({arm.config for arm in arms}) == len(arms) > 1
+    assert len({(arm.config, str(arm.settings)) for arm in arms}) == len(arms) > 1
 
 
 def test_differences_ignore_what_cannot_change_the_result():

@@ -164,5 +164,7 @@ def test_counted_flops_are_those_that_xla_counts(preset, settings):
     batch = rows_of(batcher_of(numbered_store(random_documents(0)), preset, **settings), 2)
     network = make_network(config, 8192)
     params = jax.eval_shape(network.init, jax.random.key(0), batch)["params"]
-    forward = jax.jit(totals, static_argnums=0).lower(network, params, batch).cost_analysis()["flops"]
+    forward = (
+        jax.jit(lambda p, b: totals(network.apply({"params": p}, b), b)).lower(params, batch).cost_analysis()["flops"]
+    )
     assert 2 * flops_per_row(config, 8192) / 3 == pytest.approx(forward, rel=0.04)
