@@ -10,7 +10,7 @@ cd ~/.bert_jax
 
 note() { echo "$1 $2" >"state.$$" && mv "state.$$" state; }
 is_busy() { ! flock --shared --nonblock lock true; }
-labelled() { tr '\r' '\n' | sed -un "/[^ ]/s/^/$(hostname) /p"; }  # a progress bar ends its lines with \r
+labelled() { { tr '\r' '\n'; echo; } | sed -un "/[^ ]/s/^/$(hostname) /p"; }  # a progress bar has \r, and no end
 
 # The word is new, installing, ready, running, stopped, lost (by a restart or a kill), or the exit status.
 read_state() {
@@ -78,6 +78,6 @@ case $1 in
         echo "$to" >shown
         ;;
     logs)  # LINES
-        [[ ! -e log ]] || labelled <log | tail -n "$2"
+        [[ ! -e log ]] || tail -n "$2" log | labelled | tail -n "$2"
         ;;
 esac

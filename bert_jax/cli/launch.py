@@ -44,6 +44,7 @@ def launch(where: str, command: Sequence[str], **options: Any) -> Launched:
 def _read(command: Sequence[str], actions: Sequence[str] = ()) -> Job:
     """Refuses all that can be refused without the data, the model or the devices."""
     from bert_jax.cli.main import COMMANDS, _parse
+    from bert_jax.text.shares import parse_shard
 
     name, *rest = words = [str(word) for word in command]
     if name not in (known := [name for name in COMMANDS if name != "launch"]):
@@ -52,13 +53,15 @@ def _read(command: Sequence[str], actions: Sequence[str] = ()) -> Job:
     given = {flag.name: values[flag.name].value for flag in COMMANDS[name].flags if values[flag.name].present}
     if given.get("dry_run"):
         raise UserError("This --dry_run would be launched. Put it before the `--`, or run the command here.")
+    if "shard" in given:
+        parse_shard(values.shard)
     texts = {field: values[f"config.{field}"] for field in COMMANDS[name].settings}
     settings = {field: parse(field, flag.value) for field, flag in texts.items() if flag.present}
     job = Job(tuple(words[:-1] if rest[-1:] == ["--"] else words), given, [settings])
     if name == "sweep":
         return _planned(job, settings)
     if name == "finetune":
-        _check_tasks([given["task"]])
+        _check_tasks([values.task])
     if CONFIG in COMMANDS[name].flags:
         config = load_config(given.get("config") or "mini", settings)
         if not given.get("model"):  # which would decide the architecture
@@ -72,10 +75,8 @@ def _planned(job: Job, settings: Mapping[str, Any]) -> Job:
     from bert_jax.cli.sweep import _assignments
     from bert_jax.sweeps.experiment import MOST_RUNS, plan_arms
     from bert_jax.sweeps.request import Request
-    from bert_jax.sweeps.state import parse_shard
 
     given = job.flags
-    parse_shard(given.get("shard", "0/1"))
     axes = _assignments("vary", given.get("vary", []), "mask.rate=0.15,0.4")
     vary = {name: [value.strip() for value in values.split(",")] for name, values in axes.items()}
     for name, value in _assignments("task_settings", given.get("task_settings", []), "train.epochs=2").items():
@@ -151,6 +152,7 @@ LAUNCH = Command(
         Flag("grace", "slurm: seconds before the limit at which the run is told to save; 120", _INTEGER),
         Flag("partition", "slurm: by default the cluster's own"),
         Flag("array", "slurm: a task for each run of a sweep, and a report job after them", _SWITCH),
+        Flag("shards", "slurm: tasks in the array, instead of one a run; `prepare` needs it", _INTEGER),
         Flag("at_once", "slurm: most tasks of the array that run together", _INTEGER),
         Flag("sbatch_flag", "slurm: for every sbatch, as in --sbatch_flag=--mem=64G; repeatable", _MANY),
         Flag("report_flag", "slurm: for the report's sbatch, as in --report_flag=--partition=cpu; repeatable", _MANY),

@@ -21,9 +21,9 @@ class Job(NamedTuple):
     settings: Sequence[Mapping[str, Any]] = ()  # of each arm, by dotted name, and the files of each task
     runs: int = 1  # the most shards that would each have work
 
-    def require_whole_sweep(self, flag: str) -> None:
-        if self.words[0] != "sweep" or self.flags.get("shard"):
-            raise UserError(f"{flag} divides a sweep by itself. Give it a `sweep` command, with no --shard.")
+    def require_divisible(self, flag: str, *commands: str) -> None:
+        if self.words[0] not in commands or self.flags.get("shard"):
+            raise UserError(f"{flag} divides a {' or a '.join(commands)} by itself. Give it one, with no --shard.")
 
 
 class Launched(NamedTuple):

@@ -109,7 +109,8 @@ class Slice:
             raise Abandoned
 
     def own_command(self, action: str) -> str:
-        return shlex.join(["bert-jax", "launch", "tpu", action, f"--name={self.name}", *self.tpu.place])
+        flags = [f"--name={self.name}", *self.tpu.place, *(f"--ssh_flag={flag}" for flag in self.tpu.ssh_flag)]
+        return shlex.join(["bert-jax", "launch", "tpu", action, *flags])
 
     def cost(self) -> str:
         """Empty if it is gone, or was never seen."""

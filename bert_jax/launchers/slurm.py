@@ -26,13 +26,14 @@ class Slurm:
     grace: int = 120
     retries: int = 50
     array: bool = False
+    shards: int = 0
     at_once: int = 0
     sbatch_flag: Sequence[str] = ()
     report_flag: Sequence[str] = ()
     dry_run: bool = False
 
     def __post_init__(self) -> None:
-        for name, least in {"nodes": 1, "cpus": 1, "grace": 1, "retries": 0, "at_once": 0}.items():
+        for name, least in {"nodes": 1, "cpus": 1, "grace": 1, "retries": 0, "shards": 0, "at_once": 0}.items():
             if getattr(self, name) < least:
                 raise UserError(f"--{name} must be at least {least}.")
         if not re.fullmatch(r"([\w.-]+:)?[0-9]{1,4}", str(self.gpus)):
@@ -42,15 +43,18 @@ class Slurm:
                 f"--time={self.time} leaves no time to train: the run is told to stop up to {self.grace + _EARLY} "
                 "seconds before the limit. Raise --time, or lower --grace."
             )
-        if (self.at_once or self.report_flag) and not self.array:
-            raise UserError("--at_once and --report_flag are for an array. Add --array.")
+        if (self.shards or self.at_once or self.report_flag) and not self.array:
+            raise UserError("--shards, --at_once and --report_flag are for an array. Add --array.")
         if wrong := [flag for flag in (*self.sbatch_flag, *self.report_flag) if not flag.startswith("--")]:
             raise UserError(f"'{wrong[0]}' is not a long option of sbatch. Write it as in --sbatch_flag=--mem=64G.")
 
 
 def submit(job: Job, slurm: Slurm) -> Launched:
     if slurm.array:
-        job.require_whole_sweep("--array")
+        job.require_divisible("--array", "sweep", "prepare")
+        if job.words[0] == "prepare" and not slurm.shards:
+            raise UserError("An array for `prepare` needs --shards, the number of its tasks.")
+        job = job._replace(runs=slurm.shards or job.runs)
     name = f"bert-jax-{job.words[0]}-{identity(os.getcwd(), job.words)}"
     asking = ["squeue", "--me", "--noheader", f"--name={name}", "--format=%F"]
     training = _training_line(job, slurm, name)
@@ -69,7 +73,7 @@ def submit(job: Job, slurm: Slurm) -> Launched:
             f"{error}\nArray {ids[0]} is queued, without its report job. When it ends, run "
             f"`bert-jax {shlex.join(_report(job))}`; or `scancel {ids[0]}`, and launch with a --report_flag that suits."
         ) from None
-    return _submitted(f"Submitted {job.runs:,} runs as array {ids[0]}, and job {ids[1]} to report on them.", name, ids)
+    return _submitted(f"Submitted array {ids[0]} of {job.runs:,} tasks, and job {ids[1]} to follow it.", name, ids)
 
 
 def _training_line(job: Job, slurm: Slurm, name: str) -> list[str]:
@@ -88,11 +92,15 @@ def _training_line(job: Job, slurm: Slurm, name: str) -> list[str]:
 
 def _report_line(job: Job, slurm: Slurm, name: str, array: str) -> list[str]:
     """afterany: a report shows failed runs too."""
-    options = ["--time=30", *slurm.sbatch_flag, "--nodes=1", "--ntasks-per-node=1", f"--dependency=afterany:{array}"]
+    time = slurm.time if job.words[0] == "prepare" else "30"
+    options = [*[f"--time={time}"] * bool(time), *slurm.sbatch_flag, "--nodes=1", "--ntasks-per-node=1"]
+    options.append(f"--dependency=afterany:{array}")
     return _sbatch(slurm, name, [*options, *slurm.report_flag], python_line(shlex.quote(sys.executable), _report(job)))
 
 
 def _report(job: Job) -> list[str]:
+    if job.words[0] == "prepare":
+        return list(job.words)  # with no --shard, it joins the shares
     primary = [f"--{name}={job.flags[name]}" for name in ("metric", "margin") if name in job.flags]
     return ["report", *primary, "--", job.flags["workdir"]]
 

@@ -24,10 +24,12 @@ ACTIONS = ("status", "logs", "stop", "delete")
 def start(job: Job, files: Mapping[str, bytes], tpu: Tpu) -> Launched:
     if job.words[0] not in COMMANDS:
         raise UserError(f"A slice runs {', '.join(COMMANDS)}. Run {job.words[0]} here: it reads gs:// too.")
+    if job.words[0] == "prepare" and not job.flags.get("cache_dir"):
+        raise UserError("What `prepare` builds would be lost with the slice. Add --cache_dir=gs://BUCKET/cache.")
     require_reachable(job)
     shards = [job]
     if tpu.slices > 1:
-        job.require_whole_sweep("--slices")
+        job.require_divisible("--slices", "sweep")
         if tpu.slices > job.runs:
             raise UserError(f"--slices={tpu.slices} would leave some idle: this sweep has {job.runs} runs.")
         shards = [job._replace(words=(*job.words, f"--shard={index}/{tpu.slices}")) for index in range(tpu.slices)]
@@ -62,7 +64,7 @@ def act(action: str, tpu: Tpu) -> Launched:
         return Launched({"commands": lines}, "\n".join(map(shlex.join, lines)))
 
     def one(tpu_slice: Slice) -> dict[str, Any]:
-        seen, record = tpu_slice.look(), {}
+        seen, record = tpu_slice.look(), dict[str, Any]()
         if action == "delete" and seen.phase != "absent":
             if seen.phase == "ready" and seen.is_ours:
                 with contextlib.suppress(ToolFailed):  # a slice that cannot be reached must still be deleted

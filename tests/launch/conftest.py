@@ -15,7 +15,7 @@ import pytest
 
 # Notes its arguments, and runs until $CLOUD/exit-HOST or $CLOUD/exit gives it a status.
 PROGRAM = """#!/bin/bash
-HOST=${HOST:-task-${SLURM_ARRAY_TASK_ID:-$SLURM_JOB_ID}-$SLURM_PROCID}
+HOST=${HOST:-task-${SLURM_ARRAY_TASK_ID:-job$SLURM_JOB_ID}-$SLURM_PROCID}
 trap 'echo saved; exit 143' TERM
 printf '%s\\0' "$@" >"$CLOUD/draft-$HOST" && env -0 >"$CLOUD/env-$HOST" && mv "$CLOUD/draft-$HOST" "$CLOUD/words-$HOST"
 echo "every host says this"
@@ -75,11 +75,10 @@ class Cloud:
     @staticmethod
     def until(condition):
         """The limit only keeps a failure from hanging."""
-        for _ in range(6000):
-            if condition():
-                return
+        limit = time.monotonic() + 300
+        while not condition():
+            assert time.monotonic() < limit
             time.sleep(0.05)
-        raise TimeoutError
 
 
 @pytest.fixture

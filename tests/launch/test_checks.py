@@ -78,6 +78,8 @@ def project(cloud):
         (f"slurm --spot -- {PRETRAIN}", "launch slurm has no flag --spot"),
         (f"slurm -- {PRETRAIN} --confg=toy", "Did you mean --config?"),
         (f"slurm --array -- {PRETRAIN}", "divides a sweep"),
+        ("slurm --array -- prepare --config=parent.py", "needs --shards"),
+        (f"{TPU} -- prepare --config=parent.py", "Add --cache_dir"),
         (f"slurm --time=3:00 -- {PRETRAIN}", "no time to train"),
         (f"slurm --time=12h -- {PRETRAIN}", "HOURS:MINUTES:SECONDS"),
         (f"slurm --gpus=all -- {PRETRAIN}", "a100:8"),
@@ -120,6 +122,13 @@ def test_what_is_sound_passes(project, words):
 def test_every_gpu_has_a_process_to_drive_it(options, expected):
     _, line = bert_jax.launch("slurm", PRETRAIN.split(), dry_run=True, **options).data["commands"]
     assert [word for word in line if word.startswith(("--n", "--cpus", "--gres"))] == expected.split()
+
+
+def test_an_array_of_prepare_is_followed_by_a_job_that_joins_its_shares():
+    words = ["prepare", "--config.data.source=text"]
+    _, array, last = bert_jax.launch("slurm", words, array=True, shards=5, at_once=2, dry_run=True).data["commands"]
+    assert "--array=0-4%2" in array and array[-1].endswith('=text --shard="$SLURM_ARRAY_TASK_ID/5"')
+    assert "--dependency=afterany:ARRAY_ID" in last and last[-1].endswith(" ".join(words))
 
 
 @pytest.mark.parametrize("layout", ["clone", "wheel"])

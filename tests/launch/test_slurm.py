@@ -77,14 +77,14 @@ def test_an_array_has_a_task_a_run_requeues_one_alone_and_reports_even_after_a_f
     scripted.put("exit-task-0-0", 1), scripted.put("exit", 0)
     scripted.until(lambda: states(report) == ["COMPLETED 0"])
     assert states(array) == ["COMPLETED 0", "FAILED 0", "FAILED 1"]
-    assert scripted.words(f"task-{report}-0")[3:] == ["report", "--", "runs/my sweep"]
+    assert scripted.words(f"task-job{report}-0")[3:] == ["report", "--", "runs/my sweep"]
 
 
 def test_any_argument_arrives_intact_at_every_task_and_a_cancelled_job_stays_cancelled(scripted, hostile):
     place = slurm.Slurm(gpus="0", cpus=1, sbatch_flag=["--ntasks-per-node=2"])
     (job,) = slurm.submit(Job(("pretrain", *hostile), {}), place).data["jobs"]
     scripted.await_starts(2)
-    assert scripted.words(f"task-{job}-0")[4:] == scripted.words(f"task-{job}-1")[4:] == hostile
+    assert scripted.words(f"task-job{job}-0")[4:] == scripted.words(f"task-job{job}-1")[4:] == hostile
     assert not list(Path().rglob("hacked"))
     tool("scancel", job)
     scripted.until(lambda: states(job)[0].split()[0] not in ("RUNNING", "COMPLETING"))
@@ -96,7 +96,7 @@ def test_the_lines_of_a_dry_run_work_in_a_shell(scripted, capsys):
     assert not tool("squeue", "--noheader", "--states=PENDING,RUNNING")
     job = tool("bash", "-ec", capsys.readouterr().out).strip()
     scripted.await_starts(1)
-    assert scripted.words(f"task-{job}-0")[3:] == [*PRETRAIN, "--config.data.column=it's $HOME"]
+    assert scripted.words(f"task-job{job}-0")[3:] == [*PRETRAIN, "--config.data.column=it's $HOME"]
 
 
 def test_an_array_whose_report_job_is_refused_is_not_lost_from_sight(scripted):

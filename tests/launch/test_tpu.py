@@ -3,11 +3,14 @@
 import os
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from support import SMALL
 
 from bert_jax.cli.main import run
 from bert_jax.launchers import attempts, tpu
@@ -186,3 +189,25 @@ def test_any_argument_arrives_intact_and_once_though_gcloud_repeats_commands(clo
     assert cloud.words("s-w-0")[4:] == cloud.words("s-w-1")[4:] == hostile
     assert set(env) <= set(cloud.words("s-w-0", "env"))
     assert len(cloud.lines("starts")) == 2 and not list(cloud.folder.parent.rglob("hacked"))
+
+
+@pytest.mark.outside
+def test_two_real_hosts_train_from_the_shipped_code_and_config(cloud, capsys, cache_dir):
+    """The workers' Python is this one, with a folder for the bucket and loopback for the slice's own discovery."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    program = f"""#!/bin/bash
+        export BERT_JAX_HOSTS=127.0.0.1:{port},${{HOST##*-}},2 JAX_PLATFORMS=cpu NO_GCE_CHECK=true
+        export BERT_JAX_CACHE='{cache_dir}'
+        exec '{sys.executable}' "${{@/gs:\\/\\/b/$CLOUD/bucket}}"
+    """
+    cloud.put("program", program)
+    Path("tokenizers.py").write_text(  # it must not hide the library
+        "import bert_jax\nprint('code at', bert_jax.__file__)\n"
+        f"def get_config(): return bert_jax.load_config('toy', {SMALL})"
+    )
+    command = ["pretrain", "--config=tokenizers.py", "--workdir=gs://b/my run"]
+    assert run(line("--delete", "--poll_seconds=1", command=command)) == 0
+    said = capsys.readouterr().err
+    assert "tokens/s" in said and f"code at {cloud.folder}/homes/s/1/.bert_jax/job/code/bert_jax/" in said
+    assert "2 x cpu" in (cloud.folder / "bucket/my run/config.json").read_text() and not cloud.slices()
