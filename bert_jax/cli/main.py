@@ -31,6 +31,7 @@ COMMANDS = {
 
 def main() -> None:
     logging.getLogger("absl").disabled = True  # Orbax logs a traceback from each thread for an error that it raises
+    logging.getLogger("gcsfs").disabled = True  # and so does gcsfs
     sys.exit(run(sys.argv[1:]))
 
 
@@ -51,6 +52,11 @@ def run(argv: list[str]) -> int:
         message, status = str(stop), 128 + stop.signal_number
     except KeyboardInterrupt:
         message, status = "Stopped.", 128 + signal.SIGINT
+    except Exception as error:
+        if not type(error).__module__.startswith(("gcsfs.", "google.auth.")):  # by name: they are slow to import
+            raise
+        remedy = "Check your access, as with `gcloud auth application-default login`, then run the same command again."
+        message, status = f"error: Cloud Storage: {error}. {remedy}", 2
     print(message, file=sys.stderr)
     return status
 
