@@ -17,7 +17,7 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["bert_jax", "bert_jax.*"]), *DECLARATIONS],
     package_dir={"bert_jax": "bert_jax", **DECLARATIONS},
-    package_data={"": ["*.html", "*.sh", "*.sbatch", "py.typed"]},
+    package_data={"": ["*.html", "*.sh", "*.sbatch", "*.yaml", "Dockerfile", "py.typed"]},
     entry_points={"console_scripts": ["bert-jax = bert_jax.cli.main:main"]},
     install_requires=[
         "absl-py>=2.1,<3",

@@ -61,9 +61,7 @@ def speed(given, scratch):
         mine, peers = (statistics.median(side) for side in zip(*pairs, strict=True))
         print(f"| {title} | {mine:.1f} | {peers:.1f} | {peers / mine:.2f}x |", flush=True)
 
-    print(
-        f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}\n\n| Seconds | bert_jax | Transformers | Ratio |"
-    )
+    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}\n\n| Seconds | Ours | Peer | Ratio |")
     runs = [
         [tune(who, given.model, "sst2", given.data, n, scratch / str(n)) for who in ("bert_jax", "peer")]
         for n in range(given.seeds)

@@ -59,11 +59,14 @@ def override(config: ConfigDict, settings: Mapping[str, Any]) -> ConfigDict:
     return changed
 
 
-def shipped(folder: str) -> dict[str, Path]:
-    """The files in configs/ or experiments/, which lie inside the package in a wheel, and beside it in a clone."""
+def declarations(folder: str) -> Path:
+    """configs/, experiments/ or launch/, which lie inside the package in a wheel, and beside it in a clone."""
     package = Path(__file__).parents[1]
-    home = package if (package / folder).is_dir() else package.parent
-    return {file.stem: file for file in sorted((home / folder).glob("*.py"))}
+    return (package if (package / folder).is_dir() else package.parent) / folder
+
+
+def shipped(folder: str) -> dict[str, Path]:
+    return {file.stem: file for file in sorted(declarations(folder).glob("*.py"))}
 
 
 def is_shipped(config: Source) -> bool:

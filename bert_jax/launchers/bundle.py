@@ -14,9 +14,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bert_jax.config.presets import shipped
+from bert_jax.config.presets import declarations, shipped
 from bert_jax.errors import UserError
-from bert_jax.launchers.job import PACKAGE, Job, declarations, identity, python_line
+from bert_jax.launchers.job import PACKAGE, Job, identity, python_line
 
 MOST_BYTES = 10_000_000  # of one of the user's files
 _CODE = (".py", ".html")

@@ -59,10 +59,5 @@ def python_line(python: str, words: Sequence[str]) -> str:
     return f"exec {python} -P -m bert_jax {shlex.join(words)}"
 
 
-def declarations(folder: str) -> Path:
-    """configs/, experiments/ or launch/, which lie inside the package in a wheel, and beside it in a clone."""
-    return (PACKAGE if (PACKAGE / folder).is_dir() else PACKAGE.parent) / folder
-
-
 def identity(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=bytes.hex).encode()).hexdigest()[:12]

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bert_jax.config.presets import declarations
 from bert_jax.errors import UserError
-from bert_jax.launchers.job import Job, Launched, ToolFailed, call, declarations, identity, python_line
+from bert_jax.launchers.job import Job, Launched, ToolFailed, call, identity, python_line
 
 _EARLY = 60  # Slurm may send its signal this many seconds sooner than asked
 _SECONDS_TO_ANSWER = 300

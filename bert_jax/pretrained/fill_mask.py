@@ -39,7 +39,8 @@ def fill_mask(
             f"There is no text to fill. Give one with {MARKER} in it, or a --data file with one on each line."
         )
     model = load_model(model, cache_dir=cache_dir)
-    require_masked_model(model)
+    if model.why_no_tokens or model.causal:
+        raise UserError(model.why_no_tokens or f"{model.name} cannot fill a mask: it was trained left to right.")
     own_marker = model.vocabulary.tokens[model.vocabulary.mask]
     marked = [re.sub(rf"(?i:\[mask\])|{re.escape(own_marker)}", MARKER, text) for text in texts]
     if bare := [number for number, text in enumerate(marked) if MARKER not in text]:
@@ -66,15 +67,6 @@ def fill_mask(
     ]
     spans = zip(texts, inputs.read_counts_N, inputs.read_counts_N.cumsum(), strict=True)
     return {"masks": masks, "texts": [{"text": text, "masks": masks[end - count : end]} for text, count, end in spans]}
-
-
-def require_masked_model(model: Model) -> None:
-    if model.causal or not model.predicts_tokens:
-        trained = f"fine-tuned to {model.head.kind}" if model.head else "saved without a head that predicts tokens"
-        trained = "trained to detect replaced tokens" if "detector" in model.params else trained
-        raise UserError(
-            f"{model.name} cannot fill a mask: it was {'trained left to right' if model.causal else trained}."
-        )
 
 
 def _candidate_ids(vocabulary: Vocabulary, words: list[str], before: str) -> list[int]:

@@ -59,6 +59,13 @@ class Model:
     def predicts_tokens(self) -> bool:
         return "tokens" in self.params
 
+    @property
+    def why_no_tokens(self) -> str:
+        """A sentence, or nothing if it does predict them."""
+        reason = f"fine-tuned to {self.head.kind}" if self.head else "saved without a head that predicts tokens"
+        reason = "trained to detect replaced tokens" if "detector" in self.params else reason
+        return "" if self.predicts_tokens else f"{self.name} gives no probabilities of tokens: it was {reason}."
+
     @functools.cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(self.vocabulary.fingerprint.encode())

@@ -16,6 +16,7 @@ from bert_jax.batches.hashing import fold, seed_key
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, read_record, to_path, write_record
 from bert_jax.pretrained.model import Model
+from bert_jax.training.hosts import once
 from bert_jax.training.workdir import digest, exclusive, provenance, require_folder
 
 Item = TypeVar("Item")
@@ -61,10 +62,10 @@ class Probe(abc.ABC):
             return self._result(model, None)
         require_folder(path := to_path(folder))
         with exclusive(path):
-            self._claim(path, model)
-            if not (path / "result.json").exists():
-                write_record(path / "result.json", self._result(model, path))
-            return read_record(path / "result.json")
+            once(self._claim, path, model)
+            if not once((path / "result.json").exists):
+                once(write_record, path / "result.json", self._result(model, path))
+            return once(read_record, path / "result.json")
 
     def _result(self, model: Model, folder: epath.Path | None) -> dict[str, Any]:
         began, objection = time.perf_counter(), self.objection(model)

@@ -12,7 +12,7 @@ from bert_jax.errors import UserError
 from bert_jax.pretrained.model import Model
 from bert_jax.probes.base import Probe, left_out, look_alike
 from bert_jax.probes.folders import bare_name, cell_text, data_files
-from bert_jax.probes.likelihood import lacks_token_head, most_tokens, score_tokens
+from bert_jax.probes.likelihood import most_tokens, score_tokens
 from bert_jax.text.tables import FORMATS, Column, read_table
 from bert_jax.text.tokens import tokenize
 
@@ -57,7 +57,7 @@ class Blimp(Probe):
         return self.pairs
 
     def objection(self, model: Model) -> str:
-        return lacks_token_head(model)
+        return model.why_no_tokens
 
     def score(self, model: Model, folder: epath.Path | None) -> dict[str, Any]:
         tokens = tokenize(model.vocabulary, [text for pairs in self.pairs.values() for pair in pairs for text in pair])

@@ -9,7 +9,8 @@ from etils import epath
 
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, to_path
-from bert_jax.probes.folders import bare_name, cell_text, data_files, plain_name
+from bert_jax.probes.folders import bare_name, cell_text, data_files
+from bert_jax.text.folders import plain_name
 from bert_jax.text.tables import FORMATS, Column, read_table
 
 TEXT = ("masked_sentence", "text", "sentence", "cloze")

@@ -18,6 +18,7 @@ from bert_jax.batches.packing import Inputs, Packing, offsets, ranges
 from bert_jax.config.schema import TrainConfig
 from bert_jax.probes.conllu import Sentence
 from bert_jax.probes.trees import gold_geometry
+from bert_jax.training.devices import own_part
 from bert_jax.training.loop import Job, train
 
 SENTENCES_IN_BATCH = 20
@@ -72,16 +73,17 @@ def fit_maps(
         rows, words_BxT = packing.batch(batches_S[turn], sentences_N)
         shares_BxT = ((words_BxT >= 0) / sizes_W[words_BxT]).astype(np.float32)  # each sentence counts once
         is_pair_BxTxT = rows["texts"][:, :, None] == rows["texts"][:, None, :]
-        return {
+        whole = {
             "vectors": vectors_WxLxD[words_BxT],
             "distances": distances.take(row_starts_W[words_BxT, None] + rows["positions"][:, None], mode="clip"),
             "depths": depths_W[words_BxT],
             "distance_weights": is_pair_BxTxT * shares_BxT[..., None] ** 2,
             "depth_weights": shares_BxT,
         }
+        return own_part(whole)
 
     def count(batch: Batch) -> dict[str, float]:
-        return {"tokens": int(np.count_nonzero(batch["depth_weights"])), "epochs": 1 / len(packing)}
+        return {"tokens": int(np.count_nonzero(batch["depth_weights"]))}
 
     steps, width = max(FEWEST_STEPS, epochs * len(packing)), vectors_WxLxD.shape[-1]
     settings = TrainConfig(

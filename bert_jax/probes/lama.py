@@ -14,8 +14,7 @@ from bert_jax.files import PathLike
 from bert_jax.pretrained.model import Model
 from bert_jax.probes.base import Probe, left_out, look_alike
 from bert_jax.probes.facts import Fact, Relation, read_facts
-from bert_jax.probes.folders import existing
-from bert_jax.probes.likelihood import lacks_token_head
+from bert_jax.text.folders import existing
 from bert_jax.text.streams import read_lines
 from bert_jax.text.tokens import Tokens, tokenize
 
@@ -62,7 +61,7 @@ class Lama(Probe):
     def objection(self, model: Model) -> str:
         if model.causal:
             return f"{model.name} cannot fill a blank: it was trained left to right. blimp and structural can score it."
-        return lacks_token_head(model)
+        return model.why_no_tokens
 
     def score(self, model: Model, folder: epath.Path | None) -> dict[str, Any]:
         facts = [fact for own in self.facts.values() for fact in own]

@@ -20,7 +20,7 @@ CHOICES = 4  # tokens that one masked copy is asked about
 def log_likelihoods(model: PathLike | Model, sentences: str | Sequence[str]) -> np.ndarray:
     """In nats, summed over each sentence's tokens: each masked in turn, or given those before it if left to right."""
     model, sentences = load_model(model), as_list(sentences)
-    if objection := lacks_token_head(model):
+    if objection := model.why_no_tokens:
         raise UserError(objection)
     tokens = tokenize(model.vocabulary, sentences)
     if len(too_long := np.flatnonzero(np.diff(tokens.starts) > most_tokens(model))):
@@ -29,14 +29,6 @@ def log_likelihoods(model: PathLike | Model, sentences: str | Sequence[str]) -> 
             f"{most_tokens(model):,} tokens. Split it."
         )
     return score_tokens(model, tokens, np.arange(len(sentences)))
-
-
-def lacks_token_head(model: Model) -> str:
-    if model.predicts_tokens:
-        return ""
-    reason = f"fine-tuned to {model.head.kind}" if model.head else "saved without a head that predicts tokens"
-    reason = "trained to detect replaced tokens" if "detector" in model.params else reason
-    return f"{model.name} gives no probabilities of tokens: it was {reason}. The structural probe needs none."
 
 
 def most_tokens(model: Model) -> int:

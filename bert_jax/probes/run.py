@@ -1,7 +1,6 @@
 """The `probe` command."""
 
 import dataclasses
-import re
 from typing import Any
 
 from bert_jax.errors import UserError, suggest
@@ -10,9 +9,9 @@ from bert_jax.pretrained.load import load_model
 from bert_jax.pretrained.model import Model
 from bert_jax.probes.base import Probe
 from bert_jax.probes.blimp import Blimp
-from bert_jax.probes.folders import MAX_DEPTH, existing, plain_name, walk
 from bert_jax.probes.lama import Lama
 from bert_jax.probes.structural import Structural
+from bert_jax.text.folders import MAX_DEPTH, folders_called
 
 PROBES: dict[str, type[Probe]] = {"lama": Lama, "structural": Structural, "blimp": Blimp}
 
@@ -51,9 +50,8 @@ def find_probe_data(name: str, root: str) -> str:
     kind = _find(name)
     if not root:
         raise UserError(f"{name} needs its files. Get them from {kind.origin} and give their folder as --task_data.")
-    for folder in walk(existing(root, "--task_data")):
-        if re.fullmatch(f"({kind.folder_names})(data|master|main)?", plain_name(folder)):
-            return str(folder)
+    if found := folders_called(f"({kind.folder_names})(data|master|main)?", root):
+        return str(found[0])
     raise UserError(
         f"--task_data: {root} has no folder called {kind.folder_names.partition('|')[0]} (in any case, at most "
         f"{MAX_DEPTH} deep). Get the set from {kind.origin} and unpack it there under that name."

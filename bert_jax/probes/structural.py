@@ -18,6 +18,7 @@ from bert_jax.probes.conllu import SUFFIXES, Sentence, read_conllu
 from bert_jax.probes.folders import bare_name, data_files
 from bert_jax.probes.geometry import fit_maps, squared_distances
 from bert_jax.probes.word_vectors import frame_words, word_vectors
+from bert_jax.training.hosts import once
 
 MOST_WORDS = 256  # in a sentence. The longest sets the length of every row, and a row costs its square
 HELD_SHARE = 0.1  # of the training sentences, for each part that has no file
@@ -114,7 +115,7 @@ class Structural(Probe):
         if folder:
             from bert_jax.probes.figures import write_figures  # matplotlib takes most of a second to import
 
-            write_figures(result, folder)
+            once(write_figures, result, folder)
         return result
 
     def _fit(self, train: list[Sentence], vectors_WxLxD: np.ndarray, folder: epath.Path | None) -> dict[str, Any]:

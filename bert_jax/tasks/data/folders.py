@@ -1,17 +1,14 @@
 """Which files hold a task's training and evaluation rows."""
 
-import contextlib
-import os
 import re
-from collections.abc import Iterator
 
 from etils import epath
 
 from bert_jax.errors import UserError
-from bert_jax.files import is_local, to_path
 from bert_jax.tasks.data.presets import PRESETS, Preset, find_preset
 from bert_jax.tasks.data.source import Files
 from bert_jax.text import streams, tfds
+from bert_jax.text.folders import MAX_DEPTH, existing, folders_called, visible_in
 from bert_jax.text.sources import UNREADABLE
 
 TRAIN = ("train", "training")
@@ -19,8 +16,6 @@ DEV = ("dev", "valid", "validation", "val", "eval", "testa")
 TEST = ("test", "testb")
 NOT_DATA = re.compile(r"(readme|licen[cs]e|dataset_info).*|.*\.(md|py|sh|html|lock)", re.IGNORECASE)
 SHARD = re.compile(r"-\d+-of-\d+")
-MAX_DEPTH = 4
-MAX_FOLDERS = 10_000
 
 
 def find_splits(files: Files) -> tuple[list[str], list[str], list[str]]:
@@ -39,7 +34,7 @@ def find_splits(files: Files) -> tuple[list[str], list[str], list[str]]:
         splits = sorted(tfds.open_dataset(files.data, "--data")[0].info.splits)
         found = [[f"{files.data}@{name}" for name in _choose(splits, words, files)] for words in (TRAIN, DEV + TEST)]
         return train or found[0] or [files.data], evaluation or (found[1] if train or found[0] else []), []
-    if files.data.startswith("tfds:") or not (folder := _existing(files.data, "--data")).is_dir():
+    if files.data.startswith("tfds:") or not (folder := existing(files.data, "--data")).is_dir():
         if train:
             raise UserError("--data names one file, and --train another. Give --train and --eval, or only --data.")
         return [files.data], evaluation, []
@@ -65,13 +60,7 @@ def find_data(task: str, root: str) -> str:
         raise UserError(f"--tasks: {task} is a kind of task, not a published set. Name its files.")
     if not root:
         raise UserError(f"{task} needs its files. Get them from {preset.origin} and give their folder as --task_data.")
-    pattern = re.compile(rf"(glue)?({preset.folder or task})(v\d+|data|master|main)?")
-    found = (
-        folder
-        for folder in _walk(_existing(root, "--task_data"))
-        if pattern.fullmatch(re.sub(r"[\W_]", "", folder.name.lower()))
-    )
-    folders = list(found)
+    folders = folders_called(rf"(glue)?({preset.folder or task})(v\d+|data|master|main)?", root)
     for words in (TRAIN, DEV):
         for folder in folders:
             if _in_folder(folder, words, Files(task)):
@@ -83,7 +72,7 @@ def find_data(task: str, root: str) -> str:
 
 
 def check_file(name: str, flag: str) -> None:
-    if not name.startswith("tfds:") and _existing(name, flag).is_dir():
+    if not name.startswith("tfds:") and existing(name, flag).is_dir():
         raise UserError(f"{flag}: {name} is a folder. Name one file in it.")
 
 
@@ -92,20 +81,10 @@ def _named(name: str, flag: str, files: Files, words: tuple[str, ...]) -> list[s
     if name.startswith("tfds:"):
         splits = [] if "@" in name else sorted(tfds.open_dataset(name, flag)[0].info.splits)
         return [f"{name}@{split}" for split in _choose(splits, words, files)] or [name]
-    if (path := _existing(name, flag)).is_dir() and (found := _in_folder(path, words, files)):
+    if (path := existing(name, flag)).is_dir() and (found := _in_folder(path, words, files)):
         return found
     check_file(name, flag)
     return [name]
-
-
-def _existing(name: str, flag: str) -> epath.Path:
-    if name.startswith(("http://", "https://")):
-        raise UserError(f"{flag}: {name} is a web address. Download it, and name the file.")
-    if not (path := to_path(name)).exists():
-        raise UserError(f"{flag}: nothing is at {path}. Check the path.")
-    if is_local(path) and not path.is_dir() and not os.path.isfile(path):
-        raise UserError(f"{flag}: {path} is a pipe or a device. Save the rows in a file, and name that.")
-    return path
 
 
 def _in_folder(folder: epath.Path, words: tuple[str, ...], files: Files) -> list[str]:
@@ -130,24 +109,10 @@ def _is_foreign(name: str, preset: Preset) -> bool:
     return bool(preset.foreign) and preset.foreign in name.lower()
 
 
-def _children(folder: epath.Path) -> list[epath.Path]:
-    return sorted(child for child in folder.iterdir() if not child.name.startswith((".", "~$", "__")))
-
-
 def _list_files(folder: epath.Path, preset: Preset) -> list[str]:
     try:
-        paths = [path for path in _children(folder) if not path.is_dir()]
+        paths = [path for path in visible_in(folder) if not path.is_dir()]
     except OSError as error:
         raise UserError(f"{folder} cannot be listed: {error.strerror}. Check your access.") from error
     names = [path.name for path in paths if streams.format_suffix(path) not in UNREADABLE]
     return [name for name in names if not NOT_DATA.fullmatch(name) and not _is_foreign(name, preset)]
-
-
-def _walk(root: epath.Path) -> Iterator[epath.Path]:
-    """Folders, shallowest first. One that cannot be listed cannot hold the set."""
-    queue = [(root, 0)] if root.is_dir() else []
-    for folder, depth in queue:
-        yield folder
-        if depth < MAX_DEPTH and len(queue) < MAX_FOLDERS:
-            with contextlib.suppress(OSError):
-                queue += [(child, depth + 1) for child in _children(folder) if child.is_dir()]
