@@ -1,6 +1,6 @@
 """What `make demo` runs: ALBERT's question in miniature, on a synthetic corpus and its labelled pairs."""
 
-from bert_jax import Experiment, Task
+from bert_jax import Experiment
 
 EXPERIMENT = Experiment(
     question="Does the sentence task matter: NSP, SOP or none?",
@@ -11,7 +11,6 @@ EXPERIMENT = Experiment(
         "sop": {"objective.sentence": "sop"},
         "none": {"objective.sentence": "none"},
     },
-    # One epoch shows what a model brings with it. Given ten, every arm learns the order from the labels alone.
-    tasks=[Task("stories", seeds=2, settings={"train.epochs": 1})],
+    tasks=["stories"],
     metric="stories",
 )
