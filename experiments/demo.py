@@ -1,6 +1,6 @@
 """What `make demo` runs: ALBERT's question in miniature, on a synthetic corpus and its labelled pairs."""
 
-from bert_jax import Experiment
+from bert_jax import Experiment, Task
 
 EXPERIMENT = Experiment(
     question="Does the sentence task matter: NSP, SOP or none?",
@@ -11,6 +11,6 @@ EXPERIMENT = Experiment(
         "sop": {"objective.sentence": "sop"},
         "none": {"objective.sentence": "none"},
     },
-    tasks=["stories"],
+    tasks=[Task("stories", seeds=2)],
     metric="stories",
 )
