@@ -26,7 +26,7 @@ def export(model: PathLike | Model, out: PathLike, step: int | None = None) -> d
     tensors, left_out = their_weights(model)
     write_whole(folder / "model.safetensors", to_safetensors(tensors))
     model.vocabulary.save(
-        folder, model.longest_text, segments=model.config.block == "bert" and model.config.segments > 1
+        folder, model.trained_length, segments=model.config.block == "bert" and model.config.segments > 1
     )
     write_whole(folder / "README.md", model_card(model, folder.name, left_out))
     write_whole(folder / "config.json", json.dumps(to_settings(model), indent=2, ensure_ascii=False) + "\n")

@@ -77,8 +77,11 @@ def _pretrained(name: str, run: epath.Path, step: int | None) -> Model:
     record |= {"step": step, "metrics": read_record(run / "result.json")["metrics"] if is_examined else {}}
     family = nearest_family(config.model, config.objective.token, record.get("start", {}).get("family"))
     params, vocabulary = read_params(run / "checkpoints" / str(step)), load_vocabulary(tokenizer, "--model")
+    usage = {"trained_length": max(config.data.length, record.get("start", {}).get("trained_length", 0))}
     causal = config.objective.token == "clm"
-    return Model(name, family, config.model, vocabulary, tokenizer, vocabulary.size, params, causal, None, record)
+    return Model(
+        name, family, config.model, vocabulary, tokenizer, vocabulary.size, params, causal, None, record, usage
+    )
 
 
 def _fine_tuned(name: str, seed: epath.Path) -> Model:
@@ -91,8 +94,20 @@ def _fine_tuned(name: str, seed: epath.Path) -> Model:
         params = nest(read_safetensors(seed / TUNED_WEIGHTS))
     except Exception as error:  # safetensors' own
         raise UserError(f"--model: {seed / TUNED_WEIGHTS} cannot be read ({error}). Fine-tune it again.") from error
-    config, tokenizer = frozen(record["config"]).model, os.fspath(seed.parent / "tokenizer")
+    config, tokenizer = frozen(record["config"]), os.fspath(seed.parent / "tokenizer")
+    usage = {"trained_length": max(config.data.length, record["start"]["trained_length"]), "length": config.data.length}
+    usage |= {"pairs": record["task"]["pairs"], "threshold": record["threshold"]}
     family, size, causal = (record["start"][key] for key in ("family", "vocab_size", "causal"))
     return Model(
-        name, family, config, load_vocabulary(tokenizer, "--model"), tokenizer, size, params, causal, head, record
+        name,
+        family,
+        config.model,
+        load_vocabulary(tokenizer, "--model"),
+        tokenizer,
+        size,
+        params,
+        causal,
+        head,
+        record,
+        usage,
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from bert_jax.batches.packing import Inputs, Slices, frame, ranges
 from bert_jax.config.schema import ModelConfig, flatten
+from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.objectives.task import Head
 from bert_jax.pretrained.reader import Reader, read_in_batches
@@ -39,6 +40,7 @@ class Model:
     causal: bool = False
     head: Head | None = None
     record: dict[str, Any] = field(default_factory=dict, repr=False)  # a run's config.json, `step` and `metrics`
+    usage: dict[str, Any] = field(default_factory=dict)  # `trained_length`; for a task, `length`, `pairs`, `threshold`
     precision: str = "float32"
 
     @property
@@ -49,6 +51,15 @@ class Model:
     def longest_text(self) -> int:
         """In tokens, special ones included."""
         return self.config.positions if self.config.block == "bert" else LONGEST_TEXT
+
+    @property
+    def trained_length(self) -> int:
+        """A run knows nothing of positions past the rows that it was trained on, however long its table is."""
+        return self.usage.get("trained_length", self.longest_text)
+
+    def note_length(self, length: int) -> None:
+        if length > self.trained_length and self.config.block != "cbow":
+            say(f"{self.name} was trained on at most {self.trained_length} tokens. Positions past those are new to it.")
 
     @property
     def depth(self) -> int:
@@ -76,7 +87,10 @@ class Model:
     @property
     def origin(self) -> dict[str, Any]:
         """What a run that begins with this model records of it."""
-        return {name: getattr(self, name) for name in ("name", "fingerprint", "family", "vocab_size", "causal")}
+        return {
+            name: getattr(self, name)
+            for name in ("name", "fingerprint", "family", "vocab_size", "causal", "trained_length")
+        }
 
     @functools.cached_property
     def _on_devices(self) -> dict[str, Any]:
@@ -97,6 +111,7 @@ class Model:
                 f"Text {longest + 1} ({texts[longest][:30]!r}...) has {inputs.sizes_N[longest]:,} tokens, and "
                 f"{self.name} takes at most {self.longest_text:,}. Split it."
             )
+        self.note_length(inputs.sizes_N.max(initial=0))
         return tokens, inputs._replace(reads=ranges(1, inputs.sizes_N - 2), read_counts_N=inputs.sizes_N - 2)
 
     def read(self, inputs: Inputs, method: str, *options: Any, out: Any = None, **arrays: np.ndarray) -> Any:

@@ -40,8 +40,9 @@ def load_published(name: str, settings: dict[str, Any]) -> Model:
     head = head_of(name, settings, family)
     first_position = settings.get("pad_token_id", 1) + 1 if family.skips_positions else 0
     params = _our_weights(name, tensors, family, config, head, vocab_size, first_position)
+    usage = settings.get("bert_jax", {}).get("usage", {})
     causal = settings.get("is_decoder", kind == "modernbert-decoder")
-    return Model(name, kind, config, vocabulary, name, vocab_size, params, causal, head)
+    return Model(name, kind, config, vocabulary, name, vocab_size, params, causal, head, {}, usage)
 
 
 def _our_weights(

@@ -1,6 +1,9 @@
 """A trained encoder on packed texts. Shapes: B rows, T tokens, R positions read, D width, V vocabulary, C choices."""
 
 import functools
+import math
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +15,7 @@ import numpy as np
 from bert_jax.batches.packing import Inputs, Packing
 from bert_jax.config.schema import ModelConfig
 from bert_jax.console import progress
+from bert_jax.errors import UserError
 from bert_jax.model.encoder import Batch, Embeddings, Encoder
 from bert_jax.model.ops.attention import sees
 from bert_jax.model.ops.dropout import fold
@@ -106,6 +110,17 @@ def read_in_batches(
             while len(waiting) > (number + 1 < len(packing)):  # one batch behind, so that the device never idles
                 yield _used(*waiting.pop(0))
                 bar.update()
+
+
+def room_for_vectors(shape: tuple[int, ...]) -> np.ndarray:
+    """In a nameless file, for those of every token of a large set outgrow the memory. A full disk would be fatal."""
+    if (needed := 2 * math.prod(shape)) > (free := shutil.disk_usage(tempfile.gettempdir()).free):
+        raise UserError(
+            f"The vectors take {needed / 1e9:.1f} GB, and {tempfile.gettempdir()} has {free / 1e9:.1f} GB free. "
+            "Set TMPDIR to a folder with room, or ask for fewer --layers."
+        )
+    with tempfile.TemporaryFile() as file:
+        return np.asarray(np.memmap(file, np.float16, shape=shape))
 
 
 def _used(reads_BxR: np.ndarray, outputs: Any) -> tuple[np.ndarray, Any]:

@@ -79,7 +79,8 @@ def head_of(name: str, settings: Settings, family: Family) -> Head | None:
     labels = tuple(str(named.get(n, f"LABEL_{n}")) for n in range(len(named) or settings.get("num_labels", 2)))
     kind = "regress" if kind == "classify" and len(labels) == 1 else kind
     pools_mean = kind in ("classify", "regress") and settings.get("classifier_pooling") == "mean"
-    return Head(kind, labels if kind in ("classify", "tag") else (), family.hidden(kind), pools_mean)
+    fitted = settings.get("bert_jax", {}).get("head", {})
+    return Head(kind, labels if kind in ("classify", "tag") else (), family.hidden(kind), pools_mean, **fitted)
 
 
 def to_settings(model: Model) -> Settings:
@@ -109,7 +110,8 @@ def to_settings(model: Model) -> Settings:
         settings |= {"id2label": dict(enumerate(labels)), "label2id": {label: n for n, label in enumerate(labels)}}
     if model.head and model.head.kind == "regress":
         settings["problem_type"] = "regression"
-    return settings
+    fitted = {name: getattr(model.head, name) for name in ("tags_pieces", "longest_answer") if model.head}
+    return settings | {"bert_jax": {"usage": model.usage, "head": fitted}}  # what Transformers has no key for
 
 
 def architecture(model: Model) -> str:

@@ -50,7 +50,9 @@ def config_from(
         begun = load_config(from_scratch, published | {"train.epochs": 3, "train.warmup": 0.06})
 
     own = flatten({"model": dataclasses.asdict(start.config)})
-    inherited = {key: x for key, x in own.items() if (key in ARCHITECTURE or config is None) and x != 0}
+    inherited = {key: x for key, x in own.items() if (key in ARCHITECTURE or config is None)}
+    if start.config.block == "cbow":
+        del inherited["model.layers"]  # it has none, which no setting can say
     inherited |= {"train.start_from": name, "data.tokenizer": start.tokenizer_source}
     inherited["data.length"] = min(begun.data.length, start.longest_text)
     inherited["data.language"] = start.vocabulary.language or begun.data.language

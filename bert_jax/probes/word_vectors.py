@@ -1,17 +1,13 @@
 """A vector for each word of a treebank. Shapes: N sentences, W words in all, n tokens, L layers, D width."""
 
-import math
-import shutil
-import tempfile
 from collections.abc import Sequence
 
 import jax
 import numpy as np
 
 from bert_jax.batches.packing import Inputs, Slices, frame, offsets, ranges
-from bert_jax.errors import UserError
 from bert_jax.pretrained.model import Model
-from bert_jax.pretrained.reader import read_in_batches
+from bert_jax.pretrained.reader import read_in_batches, room_for_vectors
 from bert_jax.probes.conllu import Sentence
 from bert_jax.text.tokens import tokenize
 from bert_jax.text.vocabulary import Vocabulary
@@ -42,7 +38,7 @@ def word_vectors(model: Model, sentences: Sequence[Sentence], layers: tuple[int,
     rate, and float16.
     """
     inputs, pieces_W = frame_words(model.vocabulary, sentences)
-    vectors_WxLxD = _on_disk((len(pieces_W), len(layers), model.config.width))
+    vectors_WxLxD = room_for_vectors((len(pieces_W), len(layers), model.config.width))
     words_n, scales_Lx1 = np.arange(len(pieces_W)).repeat(pieces_W), None
     params = jax.device_put(model.params, shardings()[0])
     for reads, vectors_nxLxD in read_in_batches(model.reader, params, inputs, "vectors", layers):
@@ -53,15 +49,3 @@ def word_vectors(model: Model, sentences: Sequence[Sentence], layers: tuple[int,
             scales_Lx1 = np.sqrt(np.square(means).mean((0, 2)))[:, None].clip(1e-12)
         vectors_WxLxD[words] = means / scales_Lx1
     return vectors_WxLxD
-
-
-def _on_disk(shape: tuple[int, ...]) -> np.ndarray:
-    """Room is checked first, because a memory map that runs out of it ends the process without a word."""
-    folder, size = tempfile.gettempdir(), 2 * math.prod(shape)
-    if size > shutil.disk_usage(folder).free:
-        raise UserError(
-            f"The words' vectors need {size / 1e9:.1f} GB in {folder}. Set TMPDIR to a folder with room, or ask for "
-            "less with --layers or --limit."
-        )
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, np.float16, shape=shape))

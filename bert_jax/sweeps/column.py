@@ -14,7 +14,6 @@ from bert_jax.pretrained.model import Model
 from bert_jax.tasks.data.load import Dataset
 from bert_jax.tasks.finetune import Tuning, fingerprint
 from bert_jax.tasks.task import Task
-from bert_jax.training.devices import for_these_devices
 from bert_jax.training.hosts import once
 
 
@@ -44,7 +43,7 @@ class Column:
         task = dataclasses.replace(self.task, frozen=frozen, layers=layers or self.task.layers * frozen)
         shape = Model("Its model", "", batcher.config.model, batcher.vocabulary, "", batcher.vocabulary.size, {})
         shape.check_layers(task.layers)
-        for_these_devices(task.config(self.data.kind, shape.config, shape.longest_text))
+        task.config(self.data.kind, shape.config, shape.longest_text, batcher.config.data.length)
         return Column(task, self.data)
 
     def score(self, run: epath.Path) -> dict[str, float] | None:

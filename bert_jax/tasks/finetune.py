@@ -27,7 +27,7 @@ from bert_jax.tasks.predict import with_texts, write_predictions
 from bert_jax.tasks.sheet import Marks
 from bert_jax.tasks.tagging import tags_for
 from bert_jax.tasks.task import Task
-from bert_jax.training.devices import describe_devices, for_these_devices
+from bert_jax.training.devices import describe_devices, with_precision
 from bert_jax.training.hosts import once
 from bert_jax.training.loop import train
 from bert_jax.training.workdir import digest, exclusive, provenance, recording_failure, require_folder, require_unused
@@ -54,8 +54,9 @@ class Tuning:
         self.start, self.task, self.dataset = start, task, dataset
         # Runs are all tuned with the same dropout, whatever they were pre-trained with.
         alike = dataclasses.replace(start.config, dropout=0.1, attention_dropout=0.1) if start.record else start.config
-        config = task.config(dataset.kind, alike, start.longest_text)
-        config, length = for_these_devices(config), config.data.length
+        config = task.config(dataset.kind, alike, start.longest_text, start.trained_length)
+        config, length = with_precision(config), config.data.length
+        start.note_length(length)
         encoder = {part: start.params[part] for part in ("embeddings", "encoder") if part in start.params}
         head, precision = _fresh_head(start, task, dataset), config.train.precision
         self.model = dataclasses.replace(start, config=config.model, params=encoder, head=head, precision=precision)

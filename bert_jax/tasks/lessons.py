@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import tempfile
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from bert_jax.batches.packing import Inputs, Packing, ranges
 from bert_jax.config.schema import TrainConfig
 from bert_jax.model.encoder import padded
 from bert_jax.pretrained.model import Model
+from bert_jax.pretrained.reader import room_for_vectors
 from bert_jax.tasks.sheet import Sheet
 from bert_jax.tasks.whole_texts import Scores
 from bert_jax.training.devices import own_part
@@ -46,12 +46,8 @@ class Lessons:
 
     @functools.cached_property
     def features(self) -> np.ndarray:
-        """In a nameless file, for those of every token of a large set outgrow the memory."""
         shape = len(self.labels), len(self.sheet.head.frozen_layers) * self.model.config.width
-        with tempfile.TemporaryFile() as file:
-            return self.model.read(
-                self.sheet.inputs, "features", out=np.asarray(np.memmap(file, np.float16, shape=shape))
-            )
+        return self.model.read(self.sheet.inputs, "features", out=room_for_vectors(shape))
 
     def job(self, seed: int, steps: int) -> Job:
         is_frozen = bool(self.sheet.head.frozen_layers)

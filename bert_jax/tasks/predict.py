@@ -35,19 +35,23 @@ def predict(
     `data` is a file, or a list of texts, of (text, pair) or of (question, context). `columns` are `text_column`,
     `pair_column` and `encoding`, where they are not those of the training file.
     """
-    target, is_file = to_path(out) if out else None, isinstance(data, str | os.PathLike)
-    if target and (target.suffix.lower() not in _DELIMITERS or (is_file and target == to_path(data))):  # type: ignore[arg-type]
+    target, source = (to_path(path) if path and isinstance(path, str | os.PathLike) else None for path in (out, data))
+    if target and (target.suffix.lower() not in _DELIMITERS or target == source):
         raise UserError(f"--out={out} must end in {', '.join(_DELIMITERS)}, and must not be the --data file.")
     model = load_model(model, cache_dir=cache_dir)
     if not model.head:
         raise UserError(f"{model.name} has no head for a task. Train one with `finetune`, or use `fill-mask`.")
     kind, trained_on = model.head.kind, dict(model.record.get("task") or {"task": model.head.kind})
-    wants_pairs = trained_on.pop("pairs", None)
+    wants_pairs = trained_on.pop("pairs", model.usage.get("pairs"))
     if isinstance(data, str | os.PathLike):
         given = {name: value for name, value in columns.items() if value}
-        if wants_pairs and not trained_on["pair_column"]:
+        if wants_pairs and not trained_on.get("pair_column"):
             trained_on["pair_column"] = "pair"  # so that each line of plain text is split in two
-        rows = read_new(kind, os.fspath(data), Files(**trained_on | {"encoding": "utf-8"} | given))
+        rows = read_new(kind, os.fspath(data), Files(**trained_on | {"encoding": "utf-8"} | given), given)
+        if wants_pairs is None and all(
+            isinstance(row, Labelled) and not row.pair and row.text.count("\t") == 1 for row in rows if row
+        ):
+            rows = [row and _example(kind, row.text.split("\t")) for row in rows]  # a published model of pairs
     else:
         rows = [_example(kind, item) for item in data]
     examples = [row for row in rows if row]
@@ -55,12 +59,11 @@ def predict(
         shape = "pairs of texts" if wants_pairs else "single texts"
         raise UserError(f"{model.name} was trained on {shape}. Give it those; see --text_column and --pair_column.")
 
-    published_length = min(384 if kind == "qa" else 512, model.longest_text)
-    length = model.record["config"]["data"]["length"] if model.record else published_length
+    length = model.usage.get("length") or min(384 if kind == "qa" else 512, model.longest_text)
     answers, cut_short = [], 0
     for start in range(0, len(examples), _ROWS_AT_ONCE):
         sheet = make_sheet(examples[start : start + _ROWS_AT_ONCE], model, length)
-        answers += answer(sheet, model, model.record.get("threshold"))
+        answers += answer(sheet, model, model.usage.get("threshold"))
         cut_short += sheet.cut_short
     in_order = iter(with_texts(examples, answers))
     predictions = [next(in_order) if row else {} for row in rows]

@@ -47,13 +47,13 @@ class Task:
         given = {name: str(getattr(self, name) or "") for name in Files.__dataclass_fields__ if name != "encoding"}
         return Files(**given, encoding=self.settings.get("data.encoding", "utf-8"))
 
-    def config(self, kind: str, model: ModelConfig, longest_text: int) -> Config:
+    def config(self, kind: str, model: ModelConfig, longest_text: int, trained_length: int) -> Config:
         """Neither steps nor epochs are settled yet, unless the user set them: see `with_steps`."""
         # Narrow models need far higher rates: 3e-4 at width 128, against 3e-5 at 768.
         rate = 1e-3 if self.frozen else float(f"{3e-5 * (768 / model.width) ** 1.3:.1g}")
         defaults = {
             "data.source": self.task,
-            "data.length": min(384 if kind == "qa" else 128, longest_text),
+            "data.length": min(384 if kind == "qa" else 128, trained_length),
             "model.positions": 32768,  # out of the way: the model's own limit is checked below
             "model.dropout": model.dropout,
             "model.attention_dropout": model.attention_dropout,

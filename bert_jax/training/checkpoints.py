@@ -14,6 +14,7 @@ from etils import epath
 from bert_jax.console import say
 from bert_jax.errors import DiskFull, UserError
 from bert_jax.files import is_local
+from bert_jax.training.hosts import total
 from bert_jax.training.journal import Journal
 from bert_jax.training.step import State
 
@@ -30,19 +31,21 @@ class Checkpoints:
     def restore(self, shapes: State) -> tuple[State, Journal] | None:
         """The newest checkpoint that opens, laid out as `shapes` whatever devices saved it. None for a new run."""
         steps = sorted(self.manager.all_steps(), reverse=True)
-        items = {name: ocp.args.StandardRestore(part) for name, part in shapes.items()}
         for step in steps:
+            checkpoint, restored, fault, is_out_of_reach = self.folder / str(step), None, "on another host", False
             try:
-                saved = self.manager.restore(step, args=ocp.args.Composite(**items, journal=ocp.args.JsonRestore()))
-                restored = {name: saved[name] for name in shapes}, Journal(**saved["journal"])
+                restored = _read_state(checkpoint, shapes)
             except Exception as error:  # Orbax has no one type for a damaged file
                 is_passing = isinstance(error, PermissionError | ConnectionError | MemoryError | TimeoutError)
-                if is_passing or _NOT_THE_FILES_FAULT.search(str(error)):
-                    raise UserError(f"Cannot read {self.folder / str(step)} now: {_first_line(error)}") from error
-                say(f"Checkpoint {self.folder / str(step)} is damaged ({_first_line(error)}).")
-            else:
-                say(f"Resuming from {self.folder / str(step)}.")
+                fault, is_out_of_reach = _first_line(error), is_passing or bool(_NOT_THE_FILES_FAULT.search(str(error)))
+            # A host reads only its own shards, so it may be alone in meeting a fault.
+            hosts = total({"failed": int(not restored), "out of reach": int(is_out_of_reach)})
+            if hosts["out of reach"]:
+                raise UserError(f"Cannot read {checkpoint} now: {fault}")
+            if not hosts["failed"]:
+                say(f"Resuming from {checkpoint}.")
                 return restored
+            say(f"Checkpoint {checkpoint} is damaged ({fault}).")
         if steps:
             raise UserError(
                 f"No checkpoint in {self.folder} opens. Restore one, or delete them to start this run again."
@@ -90,6 +93,13 @@ class Checkpoints:
                 f"Could not save a checkpoint in {self.folder}: {cause}. Earlier ones are intact. "
                 "Mend that, then run the same command to resume."
             ) from error
+
+
+def _read_state(checkpoint: epath.Path, shapes: State) -> tuple[State, Journal]:
+    """Through the handlers, which unlike the manager do not wait for a host that has failed."""
+    journal, reader = ocp.JsonCheckpointHandler().restore(checkpoint / "journal"), ocp.StandardCheckpointHandler()
+    state = {name: reader.restore(checkpoint / name, args=ocp.args.StandardRestore(x)) for name, x in shapes.items()}
+    return state, Journal(**journal)
 
 
 def kept_steps(workdir: epath.Path) -> list[int]:

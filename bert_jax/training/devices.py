@@ -54,6 +54,11 @@ def for_these_devices(config: Config) -> Config:
             f"train.batch_size={train.batch_size} must be a multiple of {parts}: "
             f"{jax.device_count()} devices x train.micro_batches={train.micro_batches}."
         )
+    return with_precision(config)
+
+
+def with_precision(config: Config) -> Config:
+    train = config.train
     natural = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     precision = natural if train.precision == "auto" else train.precision
     return dataclasses.replace(config, train=dataclasses.replace(train, precision=precision))

@@ -61,29 +61,35 @@ def test_two_hosts_with_sharded_weights_give_one_devices_curve_and_it_resumes_th
     assert json.loads(printed)["tokens"] == result_of(small_run(**SAVING))["tokens"]
     assert json.loads((tmp_path / "config.json").read_text())["devices"] == "4 x cpu on 2 hosts"
     assert_same_curve(tmp_path, small_run(**SAVING))
+    damaged = shutil.copytree(tmp_path, tmp_path.with_name("damaged"))
+    (damaged / "result.json").unlink()
+    for path in damaged.glob("checkpoints/7/params/ocdbt.process_1/d/*"):  # which only the second host reads
+        path.write_bytes(b"")
+    _, errors = ended(start_hosts("pretrain", *flags(**SAVING | SPARING), f"--workdir={damaged}"))
+    assert "checkpoints/7 is damaged" in errors and "checkpoints/6." in errors
+    assert_same_curve(damaged, small_run(**SAVING))
+
     go_back_to_step_3(tmp_path)
     pretrain(small_config(**SAVING), tmp_path)
     assert_same_curve(tmp_path, small_run(**SAVING))
 
 
-def test_two_hosts_resume_one_devices_run_past_a_damaged_checkpoint(tmp_path):
-    workdir = shutil.copytree(small_run(**SAVING), tmp_path / "run")
-    (workdir / "result.json").unlink()
-    (workdir / "checkpoints/7/journal/metadata").write_text("{")
+def test_two_hosts_resume_one_devices_run(tmp_path):
+    go_back_to_step_3(workdir := shutil.copytree(small_run(**SAVING), tmp_path / "run"))
     _, errors = ended(start_hosts("pretrain", *flags(**SAVING | SPARING), f"--workdir={workdir}"))
-    assert "checkpoints/7 is damaged" in errors and "checkpoints/6." in errors
+    assert "checkpoints/3." in errors
     assert_same_curve(workdir, small_run(**SAVING))
 
 
 def test_sigterm_to_the_second_host_saves_both_at_one_step(tmp_path):
-    settings = {"train__steps": 1500, "train__log_every": 10, "train__learning_rate": 1e-4}
+    settings = {"train__steps": 500, "train__log_every": 10, "train__learning_rate": 1e-4}
     hosts = start_hosts("pretrain", *flags(**settings), f"--workdir={tmp_path}")
     while not (tmp_path / "metrics.jsonl").exists() and hosts[0].poll() is None:
         time.sleep(0.02)
     hosts[1].terminate()
     _, errors = ended(hosts, 143)
     [saved] = (path.name for path in (tmp_path / "checkpoints").iterdir())
-    assert f"Saved step {saved} " in errors and int(saved) < 1500
+    assert f"Saved step {saved} " in errors and int(saved) < 500
     pretrain(small_config(**settings), tmp_path)
     assert logged(tmp_path) == [pytest.approx(line, rel=2e-3) for line in logged(small_run(**settings))]
 

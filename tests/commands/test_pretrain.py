@@ -123,7 +123,7 @@ def test_a_checkpoint_that_is_only_out_of_reach_is_not_given_up(unfinished, monk
     def refused(*_, **__):
         raise ValueError("UNAVAILABLE: the connection was reset")
 
-    monkeypatch.setattr(ocp.CheckpointManager, "restore", refused)
+    monkeypatch.setattr(ocp.StandardCheckpointHandler, "restore", refused)
     with pytest.raises(UserError, match="Cannot read .*6 now"):
         pretrain(small_config(**SAVING), unfinished)
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import runpy
 import shutil
@@ -8,6 +9,8 @@ from support import logged, scrambled, small_config, small_run
 
 from bert_jax import UserError, config_from, export, fill_mask, load_model, pretrain
 from bert_jax.cli.main import run
+from bert_jax.config.resolve import resolve
+from bert_jax.config.schema import differences
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +82,15 @@ def test_going_on_from_a_run_begins_at_its_scores(tmp_path):
     assert config_from(tmp_path, {"train.learning_rate": 0.01}).train.learning_rate == 0.01
 
 
+@pytest.mark.parametrize("settings", [{"model__dropout": 0}, {"model__block": "cbow", "objective__sentence": "none"}])
+def test_going_on_changes_only_the_rate_and_the_duration(settings):
+    held = json.loads((small_run(**settings) / "config.json").read_text())["config"]
+    changed = differences(held, dataclasses.asdict(resolve(config_from(small_run(**settings)))))
+    assert set(changed) - {"data.vocab_size", "train.precision"} == {
+        f"train.{x}" for x in ("start_from", "steps", "epochs", "learning_rate")
+    }
+
+
 def test_rows_may_outgrow_the_position_table(tmp_path, capsys):
     settings = {
         "train.steps": 1,
@@ -95,6 +107,7 @@ def test_rows_may_outgrow_the_position_table(tmp_path, capsys):
     )
     old, new = (load_model(path).params["embeddings"]["positions"] for path in (small_run(), tmp_path))
     np.testing.assert_array_equal(new, np.concatenate([old, old[:8]]))
+    assert [load_model(path).trained_length for path in (small_run(), tmp_path)] == [32, 520]
     assert "begin untrained: boundary" in capsys.readouterr().err
 
 

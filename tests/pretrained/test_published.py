@@ -109,7 +109,7 @@ def test_electras_detector_scores_as_theirs_when_training_goes_on(tmp_path):
         DetectorHead(model.config).apply({"params": model.params["detector"]}, hidden, np.zeros(hidden.shape[:2])).loss
     )
     np.testing.assert_allclose(
-        losses[0], np.logaddexp(0, their_outputs(theirs, tokenizer)[0].logits[0, 1:-1]), atol=1e-4
+        losses[0], np.logaddexp(0, their_outputs(theirs, tokenizer)[0].logits[0, 1:-1].numpy()), atol=1e-4
     )
     with pytest.raises(UserError, match="detect replaced tokens"):
         fill_mask(model, "a [MASK]")

@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import json
 import os
+import shutil
 import signal
 
 import numpy as np
@@ -67,13 +68,15 @@ def tuned(files, tmp_path_factory):
         ("tag", ["drum wall", "\u200b"], {"entities": [[], []]}),
     ],
 )
-def test_each_kind_is_learned_and_predicts_new_rows(tuned, files, kind, rows, expected):
+def test_each_kind_is_learned_and_predicts_new_rows(tuned, files, tmp_path, kind, rows, expected):
     workdir, result = tuned(kind)
     assert result["metrics"][result["metric"]] > 0.9 and result["padding"] < 0.2 and not result["runs"][0]["collapsed"]
     assert sum(result["rows"].values()) == 240 and (result["runs"][0]["threshold"] is not None) == (kind == "qa")
     predictions = predict(workdir, rows)["predictions"]
     assert {name: [row.get(name) for row in predictions] for name in expected} == expected
-    assert len(predict(workdir, files[kind])["predictions"]) == 240
+    export(workdir, tmp_path)
+    ours, exported = (predict(model, files[kind])["predictions"] for model in (workdir, tmp_path))
+    assert len(ours) == 240 and ours == exported and load_model(tmp_path).usage["length"] == 32
 
 
 @pytest.mark.outside
@@ -152,6 +155,12 @@ def test_a_frozen_head_leaves_the_encoder_alone_and_reads_it_once(files, tmp_pat
         export(tmp_path, tmp_path / "out")
 
 
+def test_too_little_room_for_features_is_known_first(files, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: shutil._ntuple_diskusage(1000, 900, 100))
+    with pytest.raises(UserError, match="TMPDIR"):
+        finetune(small_run(), "tag", tmp_path, data=files["tag"], frozen=True)
+
+
 @pytest.mark.parametrize("settings", [{"objective__token": "clm"}, {"model__block": "cbow"}])
 def test_no_arm_pools_a_token_that_cannot_see_the_text(files, tmp_path, settings):
     settings |= {"objective__sentence": "none"} | ({"model__window": 1} if "model__block" in settings else {})
@@ -217,6 +226,7 @@ def test_predict_writes_a_row_for_each_row_and_no_formula(tuned, tmp_path, capsy
         rows
     ) == 3
     assert run([*command, f"--out={tmp_path}/new.csv"]) == 2
+    assert run([*command, "--text_column=txet"]) == 2 and "txet" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,8 @@ def _text_columns(source: Source, header: list[str], any_text: Column) -> list[C
         return bool(name) and Column((name,), "").find(header) is not None
 
     text_named, pair_named = (
-        name if source.role != "new" or has(name) else "" for name in (files.text_column, files.pair_column)
+        "" if source.may_lack(field) and not has(getattr(files, field)) else getattr(files, field)
+        for field in ("text_column", "pair_column")
     )
     needs_pair = source.preset.pairs or bool(files.pair_column)
     first, second = next(((one, two) for one, two in PAIRS if has(one) and has(two)), ("", ""))

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,10 +51,13 @@ def load_dataset(files: Files) -> Dataset:
     return _finish(files, train, evaluation, train_sources, eval_sources, notes)
 
 
-def read_new(kind: str, path: str, files: Files) -> list[Any]:
-    """An example for each row of `path`, or None where it has no text. `files` is what the model was trained on."""
+def read_new(kind: str, path: str, files: Files, insisted: Collection[str] = ()) -> list[Any]:
+    """An example for each row of `path`, or None where it has no text. `files` is what the model was trained on.
+
+    A column of `files` that the new rows lack is looked for by its usual names, unless its field is `insisted` on.
+    """
     check_file(path, "--data")
-    return [example for _, example in _read(kind, Source(path, files, "new"))]
+    return [example for _, example in _read(kind, Source(path, files, "new", insisted))]
 
 
 def _read(kind: str, source: Source) -> Iterator[tuple[int | str, Any]]:

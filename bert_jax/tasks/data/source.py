@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,9 +32,9 @@ class Files:
 
 
 class Source:
-    def __init__(self, name: str, files: Files, role: str) -> None:
+    def __init__(self, name: str, files: Files, role: str, insisted: Collection[str] = ()) -> None:
         """`role` is `train`, which must have labels, `eval`, or `new`, whose labels are of no account."""
-        self.name, self.files, self.role = name, files, role
+        self.name, self.files, self.role, self.insisted = name, files, role, insisted
         self.preset = find_preset(files.task)
         self.left_out = 0
         self.guesses: list[str] = []  # how it was read, where it could have been read otherwise
@@ -52,8 +52,11 @@ class Source:
     def column(self, field: str, usual: tuple[str, ...], optional: bool = False) -> Column:
         """The column that the user named in `field`, or else a usual one. New rows may have either."""
         named = getattr(self.files, field)
-        names = usual if not named else (named, *usual) if self.role == "new" else (named,)
+        names = usual if not named else (named, *usual) if self.may_lack(field) else (named,)
         return Column(names, f"--{field}", optional)
+
+    def may_lack(self, field: str) -> bool:
+        return self.role == "new" and field not in self.insisted
 
     def header(self, columns: Sequence[Column]) -> list[str]:
         if self.format == "TFDS":
