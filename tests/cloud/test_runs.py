@@ -1,5 +1,6 @@
 import json
 import signal
+import socket
 import subprocess
 import time
 
@@ -47,3 +48,19 @@ def test_a_sweep_in_two_shards_and_its_report(bucket):
     assert sorted(arm["metrics"]["mlm_loss"]["mean"] for arm in arms) == losses and len(losses) == 2
     assert {"report.html", "report.md", "results.csv"} <= set(bucket.names("s/"))
     assert run_json("report", "gs://bucket/s", env=bucket.host("b"))["arms"] == arms
+
+
+def test_two_hosts_with_no_disk_in_common_train_into_a_bucket(bucket):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = bert_jax_command("pretrain", *flags(train__shard_weights=True), CACHE, "--workdir=gs://bucket/run")
+    settings = (bucket.host(str(rank)) | {"BERT_JAX_HOSTS": f"{address},{rank},2"} for rank in range(2))
+    hosts = [subprocess.Popen(command, env=own) for own in settings]
+    try:
+        assert [host.wait(timeout=600) for host in hosts] == [0, 0]
+    finally:
+        for host in hosts:
+            host.kill()
+    assert json.loads(bucket.get("run/result.json"))["step"] == 6
+    assert run_json("export", "--model=gs://bucket/run", "--out=gs://bucket/hf", env=bucket.host("0"))
