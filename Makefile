@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 READY := .venv/.installed
 
 .PHONY: demo test lint test-outside constraints
@@ -8,7 +9,7 @@ demo: $(READY)
 	$(BIN)/bert-jax sweep --experiment=demo --workdir=runs/demo
 
 test: $(READY)
-	$(BIN)/pytest -q -m 'not outside and not slow'
+	$(BIN)/pytest -q $(PARALLEL) -m 'not outside and not slow'
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -16,10 +17,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs the model hub and the real corpora. On Linux, PyTorch is a download of several GB.
+# Needs the model hub, the real corpora, Chromium and Slurm. On Linux, PyTorch is a download of several GB.
 test-outside: $(READY)
 	$(BIN)/python -m pip install -q -c constraints.txt torch==2.13.0 transformers==5.27.1
-	$(BIN)/pytest -q -m 'outside or slow'
+	$(BIN)/pytest -q $(PARALLEL) -m 'outside or slow'
 
 # uv installs in seconds what takes pip minutes.
 $(READY): setup.py constraints.txt

@@ -10,7 +10,9 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 @pytest.fixture(scope="session", autouse=True)
 def cache_dir(tmp_path_factory):
     """Keeps stores and compiled programs out of the user's cache, for child processes too."""
-    path = tmp_path_factory.mktemp("cache")
+    base = tmp_path_factory.getbasetemp()
+    path = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"  # one for all of pytest's workers
+    path.mkdir(exist_ok=True)
     os.environ["BERT_JAX_CACHE"] = str(path)
     return path
 

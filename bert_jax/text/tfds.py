@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from etils import epath
 
 from bert_jax.errors import UserError
 from bert_jax.files import to_path
@@ -49,10 +48,6 @@ def _import_tfds() -> Any:
     library.core.utils.gcs_utils._is_gcs_disabled = True
     library.core.visibility.set_availables([library.core.visibility.DatasetType.TFDS_PUBLIC])
     return library
-
-
-def split_files(builder: Any, split: str) -> list[epath.Path]:
-    return [to_path(shard.filename) for shard in builder.info.splits[split].file_instructions]
 
 
 def class_names(builder: Any, column: Column) -> list[str]:

@@ -13,7 +13,7 @@ from parity import MASKED, MODEL_TYPES, assert_same_as_transformers, each_text
 from bert_jax.config.schema import DataConfig
 from bert_jax.errors import UserError
 from bert_jax.files import to_path
-from bert_jax.text import build, japanese, workers
+from bert_jax.text import japanese, reading, workers
 from bert_jax.text.encoding import Encoder
 from bert_jax.text.japanese import MeCab
 from bert_jax.text.prepare import prepare_store
@@ -121,7 +121,7 @@ def test_default_settings_do_not_damage_japanese():
 
 
 def test_worker_processes_learn_and_build_the_same(tmp_path, monkeypatch):
-    monkeypatch.setattr(build, "BATCH_CHARACTERS", 100)
+    monkeypatch.setattr(reading, "BATCH_CHARACTERS", 100)
     monkeypatch.setattr(workers.loky, "cpu_count", lambda: 1)
     alone = prepare(tmp_path, random_texts(300), "alone", language="ja", vocab_size=300)
     monkeypatch.setattr(workers.loky, "cpu_count", lambda: 2)

@@ -15,7 +15,7 @@ from bert_jax.config.schema import DataConfig
 from bert_jax.errors import UserError
 from bert_jax.files import to_path
 from bert_jax.text import streams
-from bert_jax.text.build import clean_document
+from bert_jax.text.reading import clean_document
 from bert_jax.text.sentences import split_sentences
 from bert_jax.text.sources import find_parts
 from bert_jax.text.tables import Column, read_table
