@@ -14,7 +14,7 @@ from bert_jax.reports.build import Report, report
 from bert_jax.reports.primary import find_metric
 from bert_jax.reports.study import read_study
 from bert_jax.sweeps.crew import Alone, Children, crew_for
-from bert_jax.sweeps.experiment import TASK_FIELDS, Experiment, Settings
+from bert_jax.sweeps.experiment import Experiment, Settings
 from bert_jax.sweeps.listing import Listing, list_runs
 from bert_jax.sweeps.progress import Progress
 from bert_jax.sweeps.record import merged_record
@@ -108,15 +108,14 @@ def _settled_report(folder: epath.Path, crew: Alone | Children) -> Report:
     seen, now = None, look()
     while now != seen:
         planned = now[0]
-        made = report(folder, **_report_options(folder, planned, _update_record(folder, planned)))
+        made = report(folder, **_later_choices(folder, planned, _update_record(folder, planned)))
         seen, now = now, look()
     return made
 
 
-def _report_options(folder: epath.Path, planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
+def _later_choices(folder: epath.Path, planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     later = {name: planned[name] for name in ("metric", "margin") if planned[name] and planned[name] != record[name]}
     if "metric" in later:  # one that no run has must not cost the sweep its report
         has_it = find_metric(read_study([folder]), later["metric"])
         later = {"metric": later["metric"], "margin": planned["margin"]} if has_it else {}
-    varies_tasks = any(name in TASK_FIELDS for name in record["varied"])
-    return later | {"allow": [f"tasks/{task['name']}" for task in record["tasks"] if varies_tasks]}
+    return later

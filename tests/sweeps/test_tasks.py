@@ -107,4 +107,4 @@ def test_arms_that_differ_only_in_the_task_share_one_run(tmp_path):
     assert [held["head"]["frozen_layers"] for held in heads] == [[], [0]]
     assert heads[0]["start"]["fingerprint"] == heads[1]["start"]["fingerprint"]
     assert frozen["metrics"]["mlm_loss"]["mean"] == tuned["metrics"]["mlm_loss"]["mean"]
-    assert report(tmp_path, allow=["tasks/stories"]).arms[1]["metrics"]["stories/accuracy"]
+    assert report(tmp_path).arms[1]["metrics"]["stories/accuracy"]
