@@ -50,12 +50,12 @@ def finetune(
 
 
 class Tuning:
-    def __init__(self, start: Model, task: Task, dataset: Dataset) -> None:
+    def __init__(self, start: Model, task: Task, dataset: Dataset, seed_offset: int = 0) -> None:
         self.start, self.task, self.dataset = start, task, dataset
         # Runs are all tuned with the same dropout, whatever they were pre-trained with.
         alike = dataclasses.replace(start.config, dropout=0.1, attention_dropout=0.1) if start.record else start.config
         config = task.config(dataset.kind, alike, start.longest_text, start.trained_length)
-        config, length = with_precision(config), config.data.length
+        config, length = with_precision(dataclasses.replace(config, seed=config.seed + seed_offset)), config.data.length
         start.note_length(length)
         encoder = {part: start.params[part] for part in ("embeddings", "encoder") if part in start.params}
         head, precision = _fresh_head(start, task, dataset), config.train.precision
@@ -172,6 +172,7 @@ class Tuning:
             **{key: runs[0][key] for key in ("step", "tokens")},
             "epochs": round(runs[0]["epochs"], 6),
             "tokens_per_second": sum(run["tokens"] for run in runs) / sum(run["seconds"] for run in runs),
+            "learning_rate": self.config.train.learning_rate,
             "padding": self.lessons.padding,
             "rows": {"train": len(self.dataset.train), "eval": len(self.dataset.eval)},
             "unusable": {"train": self.dataset.unusable_train, "eval": self.dataset.unusable_eval},
