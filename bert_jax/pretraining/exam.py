@@ -35,6 +35,9 @@ PAPERS = (
     Paper("swapped_pairs", suffix=None, pair_task="sop"),
 )
 
+Answers = dict[str, dict[str, np.ndarray]]  # the network's output for a whole paper
+Scripts = dict[Paper, tuple[Batch, Answers]]
+
 
 class Exam:
     def __init__(self, config: Config, store: Store, network: Network) -> None:
@@ -42,24 +45,26 @@ class Exam:
 
     def tuning_scores(self, params: Any) -> dict[str, float]:
         """A point of the learning curve: the main paper, on the tuning half."""
-        scores = self._sit(params, self.store.tune, self.config.exam.rows // 4, (MAIN_PAPER,))
+        asked = self.store.tune, self.config.exam.rows // 4
+        scores = self._mark(self._sit(params, *asked, (MAIN_PAPER,))) | self._references(*asked)
         return {f"tune/{name}": score for name, score in scores.items()}
 
-    def reported_scores(self, params: Any) -> dict[str, float]:
+    def results(self, params: Any) -> dict[str, Any]:
         """Every paper, on the reporting half. A score that this arm or this text cannot have is absent."""
-        return self._sit(params, self.store.report, self.config.exam.rows, PAPERS)
+        asked = self.store.report, self.config.exam.rows
+        scripts = self._sit(params, *asked, PAPERS)
+        details = self._details(*scripts[MAIN_PAPER]) if MAIN_PAPER in scripts else {}
+        return {"metrics": self._mark(scripts) | self._references(*asked), **details}
 
     def starting_scores(self, params: Any) -> dict[str, float]:
         """Both, for a model that has learned something before this run."""
-        return self.tuning_scores(params) | {f"before/{k}": score for k, score in self.reported_scores(params).items()}
+        return self.tuning_scores(params) | {f"before/{k}": x for k, x in self.results(params)["metrics"].items()}
 
-    def details(self, params: Any) -> dict[str, Any]:
-        """The main paper in the reporting half, closely: accuracy at each position, and the first rows' guesses."""
-        term = self.config.objective.token
-        if not self.store.has_exam or term == "rtd":
+    def _details(self, whole: Batch, every_answer: Answers) -> dict[str, Any]:
+        """Accuracy at each position, and the first rows' guesses."""
+        if (term := self.config.objective.token) == "rtd":
             return {}
-        whole = self._rows(MAIN_PAPER, ObjectiveConfig(term, "none"), self.store.report, self.config.exam.rows)
-        answers, is_used_BxK = self._answers(params, whole)[term], whole[f"{term}_weights"] > 0
+        answers, is_used_BxK = every_answer[term], whole[f"{term}_weights"] > 0
         positions, length = whole["targets"][is_used_BxK], self.config.exam.length
         counts, rights = (np.bincount(positions, x, length) for x in (None, answers["accuracy"][is_used_BxK]))
         accuracy = [float(right / count) if count else None for right, count in zip(rights, counts, strict=True)]
@@ -76,43 +81,40 @@ class Exam:
             )
         return {"by_position": {"accuracy": accuracy, "targets": counts.tolist()}, "samples": samples}
 
-    def _sit(self, params: Any, split: Split, rows: int, papers: tuple[Paper, ...]) -> dict[str, float]:
-        if not self.store.has_exam:
-            return {}
-        scores: dict[str, float] = {}
-        for paper in papers:
-            scores |= self._score(params, paper, split, rows)
-        return scores | self._references(split, rows)
+    def _sit(self, params: Any, split: Split, rows: int, papers: tuple[Paper, ...]) -> Scripts:
+        """Those of the papers that ask this arm something, and that the text can give."""
+        trained, scripts = self.config.objective, {}
+        for paper in papers if self.store.has_exam else ():
+            objective = ObjectiveConfig(
+                token=trained.token,
+                sentence=paper.pair_task if paper.pair_task and trained.sentence != "none" else "none",
+                span_boundary=trained.span_boundary and paper.mask.unit == "span",
+            )
+            is_asked = self._asks_tokens(paper) or objective.sentence != "none"
+            if is_asked and (whole := self._rows(paper, objective, split, rows)):
+                if objective.sentence == "none":
+                    whole.pop("sentence_labels", None)  # so that these rows share the single segments' program
+                scripts[paper] = whole, self._answers(params, whole)
+        return scripts
 
-    def _score(self, params: Any, paper: Paper, split: Split, rows: int) -> dict[str, float]:
-        trained = self.config.objective
-        asks_tokens = paper.suffix == "" or (paper.suffix is not None and trained.token == "mlm")
-        objective = ObjectiveConfig(
-            token=trained.token,
-            sentence=paper.pair_task if paper.pair_task and trained.sentence != "none" else "none",
-            span_boundary=trained.span_boundary and paper.mask.unit == "span",
-        )
-        if not (asks_tokens or objective.sentence != "none") or not (
-            whole := self._rows(paper, objective, split, rows)
-        ):
-            return {}
-        if objective.sentence == "none":
-            whole.pop("sentence_labels", None)  # so that these rows share the single segments' compiled program
-        found = means([totals(self._answers(params, whole), whole)])
+    def _asks_tokens(self, paper: Paper) -> bool:
+        return paper.suffix == "" or (paper.suffix is not None and self.config.objective.token == "mlm")
 
+    def _mark(self, scripts: Scripts) -> dict[str, float]:
         scores = {}
-        for name, score in found.items():
-            if name.startswith("sentence_"):
-                scores[name.replace("sentence", paper.pair_task)] = score
-            elif name.startswith("boundary_"):
-                scores[name] = score
-            elif asks_tokens:
-                scores[f"{name}{paper.suffix}"] = score
+        for paper, (whole, answers) in scripts.items():
+            for name, score in means([totals(answers, whole)]).items():
+                if name.startswith("sentence_"):
+                    scores[name.replace("sentence", paper.pair_task)] = score
+                elif name.startswith("boundary_"):
+                    scores[name] = score
+                elif self._asks_tokens(paper):
+                    scores[f"{name}{paper.suffix}"] = score
         if share := scores.pop("rtd_replaced", 0):
             scores["rtd_prior_loss"] = -share * math.log(share) - (1 - share) * math.log(1 - share)
         return scores
 
-    def _answers(self, params: Any, whole: Batch) -> dict[str, dict[str, np.ndarray]]:
+    def _answers(self, params: Any, whole: Batch) -> Answers:
         size = self.config.train.batch_size // self.config.train.micro_batches
         parts = jax.device_get(
             [scorer(self.network)(params, spread(own_part(batch))) for batch in _in_batches(whole, size)]
@@ -121,6 +123,8 @@ class Exam:
 
     def _references(self, split: Split, rows: int) -> dict[str, float]:
         """The loss of knowing only the training text's word frequencies, and of knowing nothing."""
+        if not self.store.has_exam:
+            return {}
         batch = self._rows(MAIN_PAPER, ObjectiveConfig(sentence="none"), split, rows)
         labels, counts = batch["labels"][batch["mlm_weights"] > 0], self.store.counts + 1
         unigram = {"unigram_loss": float(-np.log(counts[labels] / counts.sum()).mean())} if len(labels) else {}

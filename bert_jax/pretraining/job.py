@@ -85,8 +85,8 @@ def _train_and_examine(batcher: Batcher, start: Model | None, workdir: epath.Pat
         job = dataclasses.replace(job, start=weights, evaluate_start=exam.starting_scores)
     params, journal = train(job, config.train, config.seed, workdir, label)
 
-    metrics = exam.reported_scores(params)
-    if not all(map(math.isfinite, metrics.values())):
+    results = exam.results(params)
+    if not all(map(math.isfinite, results["metrics"].values())):
         raise Diverged("The final model's exam loss is not a number. Try a lower train.learning_rate.")
     return {
         "step": journal.step,
@@ -94,7 +94,6 @@ def _train_and_examine(batcher: Batcher, start: Model | None, workdir: epath.Pat
         "tokens_per_second": journal.counts["tokens"] / journal.counts["seconds"],
         "training_loss": journal.lines[-1]["train/loss"],
         "rates": realised_rates(batcher),
-        "metrics": metrics,
         **({"metrics_before": nest(journal.lines[0], "/").get("before", {})} if start else {}),
-        **exam.details(params),
+        **results,
     }
