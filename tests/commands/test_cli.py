@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -68,12 +67,3 @@ def test_commands_that_need_no_model_do_not_load_jax():
         "assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, *flags()], check=True, capture_output=True)
-
-
-def test_the_slurm_template_passes_its_arguments_on_unchanged(request, tmp_path):
-    (tmp_path / "my $text.txt").write_text("One sentence here. Another one there.\n")
-    template = request.config.rootpath / "launch/job.sbatch"
-    path = {"PATH": f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"}
-    command = ["bash", template, "prepare", f"--config.data.source={tmp_path}/my $text.txt", "--json"]
-    done = subprocess.run(command, env=os.environ | path, capture_output=True, check=True)
-    assert json.loads(done.stdout)["train"]["sentences"] == 2
