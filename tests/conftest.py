@@ -6,6 +6,10 @@ import pytest
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["JAX_PLATFORMS"] = "cpu"
 
+collect_ignore = [
+    "kernels"
+]  # they choose their own devices, so they need a process to themselves: pytest tests/kernels
+
 
 @pytest.fixture(scope="session", autouse=True)
 def cache_dir(tmp_path_factory):

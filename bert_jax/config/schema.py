@@ -70,6 +70,7 @@ class ModelConfig:
     dropout: float = setting(0.1, "dropout on embeddings and block outputs", within="[0, 1)")
     attention_dropout: float = setting(0.1, "dropout on attention probabilities", within="[0, 1)")
     recompute: bool = setting(False, "recompute each block going backward: less memory, a third more arithmetic")
+    kernels: bool = setting(False, "use Triton kernels on an NVIDIA GPU; they have not yet run on one")
     init_std: float = setting(0.02, "scale of the initial weights; 0 is 1 / sqrt(2 x width)", within="[0, 1]")
 
 
@@ -127,6 +128,7 @@ INCIDENTAL = (
     "data.column",
     "data.tokenizer",
     "model.recompute",
+    "model.kernels",
     "train.micro_batches",
     "train.shard_weights",
     "train.log_every",
@@ -136,13 +138,15 @@ INCIDENTAL = (
 )
 
 
+# Fields of the model that trained weights leave free.
+FREE_OF_WEIGHTS = ("dropout", "attention_dropout", "recompute", "kernels")
 # What weights depend on. The other fields of the model concern only training.
 ARCHITECTURE = tuple(
-    name for name in FIELDS if name.startswith("model.") and not name.endswith(("dropout", "recompute", "init_std"))
+    name for name in FIELDS if name.startswith("model.") and not name.endswith((*FREE_OF_WEIGHTS, "init_std"))
 )
 # Those that fine-tuning takes. Its model and its data are given otherwise.
 TASK_SETTINGS = (
-    *("seed", "data.length", "data.encoding", "model.dropout", "model.attention_dropout", "model.recompute"),
+    *("seed", "data.length", "data.encoding", *(f"model.{name}" for name in FREE_OF_WEIGHTS)),
     *(name for name in FIELDS if name.startswith("train.") and not name.endswith(("start_from", "keep_checkpoints"))),
 )
 

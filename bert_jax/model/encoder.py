@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from bert_jax.config.schema import ModelConfig
-from bert_jax.model.layers import Dense, Norm, initializer, pick
-from bert_jax.model.ops.activation import gated_gelu, gelu
-from bert_jax.model.ops.attention import attention, rotate, sees
+from bert_jax.model.kernels.choice import operation
+from bert_jax.model.layers import Apart, Dense, Norm, initializer
+from bert_jax.model.ops.attention import sees
 from bert_jax.model.ops.dropout import Keys, dropout, fold
+from bert_jax.model.ops.pick import pick
 
 Batch = Mapping[str, jax.Array]  # as built by batches/batcher.py
 
@@ -103,31 +104,40 @@ class Block(nn.Module):
         self.feed_forward_norm = Norm(config)
 
     def __call__(self, x_BxTxD: jax.Array, context: Context, is_first: bool) -> jax.Array:
-        def add(x_BxRxD: jax.Array, branch_BxRxD: jax.Array, site: int) -> jax.Array:
-            return x_BxRxD + dropout(branch_BxRxD, fold(context.keys, site), self.config.dropout)
+        read_BxR, first_keys, second_keys = context.read_BxR, fold(context.keys, 1), fold(context.keys, 2)
+        if self.config.block == "modern":  # whose embeddings come normalised
+            x_BxTxD, normed_BxTxD = (x_BxTxD, x_BxTxD) if is_first else self.attention_norm.of_sum(x_BxTxD)
+            attended = self._attend(normed_BxTxD, context)
+            x_BxRxD, normed_BxRxD = self.feed_forward_norm.of_sum(pick(x_BxTxD, read_BxR), attended, first_keys)
+            return x_BxRxD + dropout(self.down(self._expand(normed_BxRxD)), second_keys, self.config.dropout)
+        _, x_BxRxD = self.attention_norm.of_sum(pick(x_BxTxD, read_BxR), self._attend(x_BxTxD, context), first_keys)
+        _, x_BxRxD = self.feed_forward_norm.of_sum(x_BxRxD, self.down.apart(self._expand(x_BxRxD)), second_keys)
+        return x_BxRxD
 
-        x_BxRxD = pick(x_BxTxD, context.read_BxR)
-        if self.config.block == "modern":
-            normed_BxTxD = x_BxTxD if is_first else self.attention_norm(x_BxTxD)  # embeddings come normalised
-            x_BxRxD = add(x_BxRxD, self._attend(normed_BxTxD, context), 1)
-            return add(x_BxRxD, self.down(gated_gelu(self.up(self.feed_forward_norm(x_BxRxD)))), 2)
-        x_BxRxD = self.attention_norm(add(x_BxRxD, self._attend(x_BxTxD, context), 1))
-        return self.feed_forward_norm(add(x_BxRxD, self.down(gelu(self.up(x_BxRxD), self.config.activation)), 2))
-
-    def _attend(self, x_BxTxD: jax.Array, context: Context) -> jax.Array:
+    def _attend(self, x_BxTxD: jax.Array, context: Context) -> Apart:
         config, read_BxR = self.config, context.read_BxR
+        projected: tuple[jax.Array, ...]
         if read_BxR is None:
-            q, k, v = jnp.split(self.qkv(x_BxTxD), 3, -1)
+            projected = (self.qkv(x_BxTxD),)
         else:
-            q = self.qkv(pick(x_BxTxD, read_BxR), slice(config.width))
-            k, v = jnp.split(self.qkv(x_BxTxD, slice(config.width, None)), 2, -1)
-        q, k, v = (x.reshape(*x.shape[:2], config.heads, -1) for x in (q, k, v))
-        if config.block == "modern":
-            q, k = rotate(q, pick(context.positions_BxT, read_BxR)), rotate(k, context.positions_BxT)
-        mixed = attention(
-            q, k, v, context.texts_BxT, self.causal, read_BxR, fold(context.keys, 0), config.attention_dropout
+            q_BxRxD = self.qkv(pick(x_BxTxD, read_BxR), slice(config.width))
+            projected = q_BxRxD, self.qkv(x_BxTxD, slice(config.width, None))
+        rotary_BxT, keys = context.positions_BxT if config.block == "modern" else None, fold(context.keys, 0)
+        mixed_BxRxD = operation("attention", config)(
+            projected,
+            context.texts_BxT,
+            rotary_BxT,
+            read_BxR,
+            keys,
+            config.heads,
+            self.causal,
+            config.attention_dropout,
         )
-        return self.attention_out(mixed.reshape(*q.shape[:2], config.width))
+        return self.attention_out.apart(mixed_BxRxD)
+
+    def _expand(self, x_BxRxD: jax.Array) -> jax.Array:
+        form = "gated" if self.config.block == "modern" else self.config.activation
+        return operation("activation", self.config)(*self.up.apart(x_BxRxD), form)
 
 
 def _window_mean(x_BxTxD: jax.Array, sees_BxTxT: jax.Array, window: int, read_BxR: jax.Array | None) -> jax.Array:

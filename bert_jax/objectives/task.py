@@ -10,9 +10,10 @@ import optax
 
 from bert_jax.config.schema import ModelConfig
 from bert_jax.model.encoder import Batch
-from bert_jax.model.layers import Dense, Norm, pick
+from bert_jax.model.layers import Dense, Norm
 from bert_jax.model.ops.activation import gelu
 from bert_jax.model.ops.dropout import Keys, dropout, fold
+from bert_jax.model.ops.pick import pick
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """Finds what a `--model` names: a run, one of its checkpoints or seeds, a Hugging Face folder or a hub model."""
 
+import dataclasses
 import json
 import os
 from typing import Any
 
 from etils import epath
 
-from bert_jax.config.schema import frozen, nest
+from bert_jax.config.schema import Config, frozen, nest
 from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, is_local, read_record, to_path
@@ -59,11 +60,17 @@ def _settings(name: str) -> dict[str, Any]:
         raise UserError(f"--model: {path} is not a JSON object ({error}). Fetch or save it again.") from error
 
 
+def _config(record: dict[str, Any]) -> Config:
+    """Without kernels, for a model must run on any device, whichever trained it."""
+    config = frozen(record["config"])
+    return dataclasses.replace(config, model=dataclasses.replace(config.model, kernels=False))
+
+
 def _pretrained(name: str, run: epath.Path, step: int | None) -> Model:
     from bert_jax.training.checkpoints import kept_steps, read_params  # Orbax takes a second to import
 
     record, kept = read_record(run / "config.json"), kept_steps(run)
-    config, tokenizer = frozen(record["config"]), os.fspath(run / "tokenizer")
+    config, tokenizer = _config(record), os.fspath(run / "tokenizer")
     if not kept:
         raise UserError(f"--model: {run} has no checkpoint yet. Let it train, or resume it.")
     if step is None and (step := kept[-1]) < config.train.steps:
@@ -94,7 +101,7 @@ def _fine_tuned(name: str, seed: epath.Path) -> Model:
         params = nest(read_safetensors(seed / TUNED_WEIGHTS))
     except Exception as error:  # safetensors' own
         raise UserError(f"--model: {seed / TUNED_WEIGHTS} cannot be read ({error}). Fine-tune it again.") from error
-    config, tokenizer = frozen(record["config"]), os.fspath(seed.parent / "tokenizer")
+    config, tokenizer = _config(record), os.fspath(seed.parent / "tokenizer")
     usage = {"trained_length": max(config.data.length, record["start"]["trained_length"]), "length": config.data.length}
     usage |= {"pairs": record["task"]["pairs"], "threshold": record["threshold"]}
     family, size, causal = (record["start"][key] for key in ("family", "vocab_size", "causal"))

@@ -51,7 +51,7 @@ def record_start(workdir: epath.Path, batcher: Batcher, start: Model | None) -> 
         record: dict[str, Any] = {
             "config": dataclasses.asdict(batcher.config),
             "data": data,
-            "devices": describe_devices(),
+            **describe_devices(batcher.config),
             "start": start.origin if start else {},
         }
         write_record(workdir / "config.json", record | provenance())

@@ -7,8 +7,8 @@ import numpy as np
 
 from bert_jax.config.schema import Config, ModelConfig
 from bert_jax.model.encoder import Batch, Embeddings, Encoder
-from bert_jax.model.layers import pick
 from bert_jax.model.ops.dropout import fold
+from bert_jax.model.ops.pick import pick
 from bert_jax.objectives.replaced_tokens import DetectorHead, Generator, fill_in, generator_config
 from bert_jax.objectives.sentence import SentenceHead
 from bert_jax.objectives.span_boundary import BoundaryHead

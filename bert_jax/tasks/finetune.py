@@ -27,7 +27,7 @@ from bert_jax.tasks.predict import with_texts, write_predictions
 from bert_jax.tasks.sheet import Marks
 from bert_jax.tasks.tagging import tags_for
 from bert_jax.tasks.task import Task
-from bert_jax.training.devices import describe_devices, with_precision
+from bert_jax.training.devices import describe_devices, settled
 from bert_jax.training.hosts import once
 from bert_jax.training.loop import train
 from bert_jax.training.workdir import digest, exclusive, provenance, recording_failure, require_folder, require_unused
@@ -55,7 +55,7 @@ class Tuning:
         # Runs are all tuned with the same dropout, whatever they were pre-trained with.
         alike = dataclasses.replace(start.config, dropout=0.1, attention_dropout=0.1) if start.record else start.config
         config = task.config(dataset.kind, alike, start.longest_text, start.trained_length)
-        config, length = with_precision(dataclasses.replace(config, seed=config.seed + seed_offset)), config.data.length
+        config, length = settled(dataclasses.replace(config, seed=config.seed + seed_offset)), config.data.length
         start.note_length(length)
         encoder = {part: start.params[part] for part in ("embeddings", "encoder") if part in start.params}
         head, precision = _fresh_head(start, task, dataset), config.train.precision
@@ -106,7 +106,7 @@ class Tuning:
         }
         if not (workdir / "config.json").exists():
             require_unused(workdir)
-            write_record(workdir / "config.json", record | {"devices": describe_devices()} | provenance())
+            write_record(workdir / "config.json", record | describe_devices(self.config) | provenance())
         elif "head" not in (held := read_record(workdir / "config.json")):
             raise UserError(f"{workdir} holds a pre-training run. Use another --workdir.")
         else:

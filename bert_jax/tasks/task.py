@@ -8,7 +8,7 @@ from typing import Any
 
 from bert_jax.config.presets import load_config
 from bert_jax.config.resolve import parse, resolve, with_steps
-from bert_jax.config.schema import TASK_SETTINGS, Config, ModelConfig
+from bert_jax.config.schema import FREE_OF_WEIGHTS, TASK_SETTINGS, Config, ModelConfig
 from bert_jax.errors import UserError
 from bert_jax.tasks.data.source import Files
 
@@ -67,7 +67,7 @@ class Task:
             raise UserError(f"data.length={config.data.length} is more than this model's {longest_text} positions.")
         if model.share_layers and config.train.layer_decay != 1:
             raise UserError("train.layer_decay means nothing for a model whose layers are one. Leave it out.")
-        free = {name: getattr(config.model, name) for name in ("dropout", "attention_dropout", "recompute")}
+        free = {name: getattr(config.model, name) for name in FREE_OF_WEIGHTS}
         return dataclasses.replace(config, model=dataclasses.replace(model, **free))
 
     def with_steps(self, config: Config, steps_per_epoch: int) -> Config:

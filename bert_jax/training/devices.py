@@ -14,6 +14,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from bert_jax.config.schema import Config
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, local_cache
+from bert_jax.model.kernels.choice import implementations
 from bert_jax.model.ops.platform import mesh
 from bert_jax.training.hosts import is_alone, join_hosts, own_rows
 
@@ -47,26 +48,30 @@ def spread(own: dict[str, np.ndarray]) -> dict[str, Any]:
 
 
 def for_these_devices(config: Config) -> Config:
-    """Settles the precision, so that the run records it, and refuses a batch that the devices cannot share."""
+    """Like `settled`, and refuses a batch that the devices cannot share."""
     train = config.train
     if train.batch_size % (parts := jax.device_count() * train.micro_batches):
         raise UserError(
             f"train.batch_size={train.batch_size} must be a multiple of {parts}: "
             f"{jax.device_count()} devices x train.micro_batches={train.micro_batches}."
         )
-    return with_precision(config)
+    return settled(config)
 
 
-def with_precision(config: Config) -> Config:
+def settled(config: Config) -> Config:
+    """Settles the precision, so that the run records it, and refuses kernels that cannot run here."""
+    implementations(config.model)
     train = config.train
     natural = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     precision = natural if train.precision == "auto" else train.precision
     return dataclasses.replace(config, train=dataclasses.replace(train, precision=precision))
 
 
-def describe_devices() -> str:
+def describe_devices(config: Config) -> dict[str, Any]:
+    """For a run's record: the devices, and which operations run on them as kernels."""
     hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
-    return f"{jax.device_count()} x {jax.devices()[0].device_kind}{hosts}"
+    devices = f"{jax.device_count()} x {jax.devices()[0].device_kind}{hosts}"
+    return {"devices": devices, "kernels": implementations(config.model)}
 
 
 def set_up_jax(cache_dir: PathLike | None) -> None:

@@ -1,4 +1,4 @@
-"""Shapes: B rows, T tokens, Q queries, H heads, E size of a head."""
+"""Shapes: B rows, T tokens, Q queries, H heads, E size of a head, D width."""
 
 import math
 
@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from bert_jax.model.ops.dropout import Keys, dropout
+from bert_jax.model.ops.pick import pick
 from bert_jax.model.ops.platform import is_cpu, platform
 
 _ROTARY_BASE = 10_000
@@ -15,13 +16,30 @@ _LONG_ROW = 512  # from here on, storing the scores costs more than the rest of 
 def sees(texts_BxT: jax.Array, causal: bool, queries_BxQ: jax.Array | None = None) -> jax.Array:
     """[B, Q, T]: a query sees its own text, or left to right its text so far. By default every position is one."""
     places_T = jnp.arange(texts_BxT.shape[1])
-    own_BxQ = texts_BxT if queries_BxQ is None else jnp.take_along_axis(texts_BxT, queries_BxQ, 1, mode="clip")
-    is_same_BxQxT = own_BxQ[:, :, None] == texts_BxT[:, None, :]
+    is_same_BxQxT = pick(texts_BxT, queries_BxQ)[:, :, None] == texts_BxT[:, None, :]
     return (
         is_same_BxQxT & (places_T <= (places_T if queries_BxQ is None else queries_BxQ)[..., None])
         if causal
         else is_same_BxQxT
     )
+
+
+def attend(
+    projected: tuple[jax.Array, ...],
+    texts_BxT: jax.Array,
+    positions_BxT: jax.Array | None,
+    queries_BxQ: jax.Array | None,
+    keys: Keys,
+    heads: int,
+    causal: bool,
+    rate: float,
+) -> jax.Array:
+    """[B, Q, D] from (qkv_BxTx3D,), or with `queries` from (q_BxQxD, kv_BxTx2D). `positions` makes it rotary."""
+    parts = jnp.split(projected[0], 3, -1) if queries_BxQ is None else [projected[0], *jnp.split(projected[1], 2, -1)]
+    q, k, v = (x.reshape(*x.shape[:2], heads, -1) for x in parts)
+    if positions_BxT is not None:
+        q, k = rotate(q, pick(positions_BxT, queries_BxQ)), rotate(k, positions_BxT)
+    return attention(q, k, v, texts_BxT, causal, queries_BxQ, keys, rate).reshape(parts[0].shape)
 
 
 def attention(
@@ -63,8 +81,13 @@ def _heads(
 
 def rotate(x_BxTxHxE: jax.Array, positions_BxT: jax.Array) -> jax.Array:
     """Rotary positions: turns each pair of features (i, i + E/2) by an angle that grows with the position."""
-    half = x_BxTxHxE.shape[-1] // 2
-    angles = positions_BxT[:, :, None, None] * _ROTARY_BASE ** (-jnp.arange(half) / half)
-    cos, sin = jnp.cos(angles), jnp.sin(angles)
+    cos, sin = turns(positions_BxT[:, :, None], x_BxTxHxE.shape[-1])
     first, second = jnp.split(x_BxTxHxE, 2, -1)
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], -1).astype(x_BxTxHxE.dtype)
+
+
+def turns(positions: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
+    """The cosines and sines of those angles, on a new last axis of E/2."""
+    half = size // 2
+    angles = positions[..., None] * _ROTARY_BASE ** (-jnp.arange(half) / half)
+    return jnp.cos(angles), jnp.sin(angles)

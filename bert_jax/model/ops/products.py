@@ -11,6 +11,11 @@ def dot(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.dot(a, b, preferred_element_type=jnp.float32)
 
 
+def add_bias(x: jax.Array, bias: jax.Array | None) -> jax.Array:
+    """To the last axis. On a matrix, as the product left it, so that the compiler can join the two."""
+    return x if bias is None else (x.reshape(-1, x.shape[-1]) + bias.astype(x.dtype)).reshape(x.shape)
+
+
 def sum_of_outer_products(a_NxI: jax.Array, b_NxO: jax.Array) -> jax.Array:
     """a.T @ b, as in every weight's gradient. XLA's fast CPU product takes no transposed left operand."""
     if a_NxI.shape[1] > b_NxO.shape[1]:  # so that the smaller one is the one to be transposed in memory
