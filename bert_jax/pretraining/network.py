@@ -9,6 +9,7 @@ from bert_jax.config.schema import Config, ModelConfig
 from bert_jax.model.encoder import Batch, Embeddings, Encoder
 from bert_jax.model.layers import pick
 from bert_jax.model.ops.dropout import fold
+from bert_jax.model.ops.vocabulary import likeliest
 from bert_jax.objectives.replaced_tokens import DetectorHead, Generator, fill_in, generator_config
 from bert_jax.objectives.sentence import SentenceHead
 from bert_jax.objectives.span_boundary import BoundaryHead
@@ -59,7 +60,7 @@ class Network(nn.Module):
         if self.generator:
             named["rtd"]["replaced"] = is_replaced_BxT
         elif not self.causal:
-            named["mlm"]["guess"] = odds.argmax(1).reshape(batch["labels"].shape)
+            named["mlm"]["guess"] = likeliest(odds).reshape(batch["labels"].shape)
         return named
 
     def _reads(self, batch: Batch) -> dict[str, jax.Array]:

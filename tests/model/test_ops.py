@@ -74,3 +74,8 @@ def test_samples_follow_the_softmax_and_never_the_padding():
     assert samples[:2].tolist() == [0, 199] and samples.max() == 199
     expected = len(draws) * special.softmax(logits[:200].astype(float))
     assert stats.chisquare(np.bincount(samples, minlength=200), expected).pvalue > 0.01
+
+
+def test_the_likeliest_entry_is_numpys_argmax_even_among_ties():
+    odds = np.random.default_rng(0).integers(0, 300, (200, 384)).astype(np.float32)
+    assert vocabulary.likeliest(odds).tolist() == odds.argmax(1).tolist()

@@ -49,6 +49,13 @@ def cross_entropy(
 cross_entropy.defvjp(_forward, _backward)
 
 
+def likeliest(odds_NxV: jax.Array) -> jax.Array:
+    """argmax, first of the blocks and then inside one. XLA's own is twenty times slower than a max on a CPU."""
+    odds_NxBxW = odds_NxV.reshape(len(odds_NxV), -1, _BLOCK)
+    block_N = odds_NxBxW.max(2).argmax(1)
+    return block_N * _BLOCK + jnp.take_along_axis(odds_NxBxW, block_N[:, None, None], 1)[:, 0].argmax(1)
+
+
 def sample(odds_NxV: jax.Array, draws_N: jax.Array) -> jax.Array:
     """Inverts each row's distribution function at a uniform draw: first the block of 128, then the entry."""
     odds_NxBxW = odds_NxV.reshape(len(draws_N), -1, _BLOCK)
