@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from bert_jax.reports import metrics
-from bert_jax.reports.comparison import Comparison, Outcome
+from bert_jax.reports.comparison import Comparison, Outcome, has_collapsed
 from bert_jax.reports.fairness import exam_has_favourites, exam_mismatch
 from bert_jax.reports.formatting import MOST_NAMED, counted, listed, quoted, rough, with_interval
 from bert_jax.reports.statistics import POWER, Estimate
@@ -73,6 +73,8 @@ def finding(comparison: Comparison) -> str:
     if clauses := verdicts(comparison):
         opening = "Exploratory: against" if comparison.is_exploratory(metric) else "Against"
         return f"{opening} {named([baseline])} on {metric}, {clauses}."
+    if has_collapsed(metric, baseline.arm, *(outcome.arm for outcome in others)):
+        return f"No verdict: every fine-tuning behind {metric} collapsed, giving one answer to everything."
     if metrics.is_from_exam(metric) and all(exam_mismatch(outcome.arm, baseline.arm) for outcome in others):
         return "No verdict: the arms sat different exams."
     if metrics.is_from_exam(metric) and metric.startswith("rtd_"):
@@ -145,7 +147,8 @@ def answer(comparison: Comparison, allow: Iterable[str]) -> list[str]:
             f"so downstream scores decide: {remedy(comparison)}."
         )
     if changed := comparison.primary.afterwards:
-        sentences.append(f"The {listed(changed)} {'were' if changed[1:] else 'was'} chosen afterwards, at report time.")
+        verb = "were" if changed[1:] or "tasks" in changed else "was"
+        sentences.append(f"The {listed(changed)} {verb} chosen afterwards, so this answer is exploratory.")
     if not obstacle(comparison):
         sentences += verdict_caveats(comparison)
     if allowed := listed(allow):

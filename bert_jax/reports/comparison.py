@@ -74,9 +74,15 @@ def by_seed(arm: Arm, name: str) -> dict[int, float]:
     return {run.seed: run.scores[name] for run in arm.runs if name in run.scores}
 
 
+def has_collapsed(name: str, *arms: Arm) -> bool:
+    """Whether every fine-tuning behind this score gave one answer to everything, which says nothing of a model."""
+    flags = [metrics.task_of(name) in run.collapsed for arm in arms for run in arm.runs if name in run.scores]
+    return bool(flags) and all(flags)
+
+
 def is_comparable(name: str, arm: Arm, baseline: Arm) -> bool:
     if not metrics.is_from_exam(name):
-        return True
+        return not has_collapsed(name, arm, baseline)
     # Each arm's own generator sets the rtd paper, and a worse one sets an easier paper.
     return not (name.startswith("rtd_") or name in metrics.REFERENCES or exam_mismatch(arm, baseline))
 

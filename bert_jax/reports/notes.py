@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from bert_jax.config.schema import PAIR_FORMATS
 from bert_jax.reports import metrics
 from bert_jax.reports.answer import COST_MARGIN, excess, finding, named
-from bert_jax.reports.comparison import PLATEAU_MARGIN, Comparison, Outcome, compare, on_plateau
+from bert_jax.reports.comparison import PLATEAU_MARGIN, Comparison, Outcome, compare, has_collapsed, on_plateau
 from bert_jax.reports.fairness import exam_mismatch
-from bert_jax.reports.formatting import EXPLORATORY_MARK, MOST_NAMED, PLATEAU_MARK, abbreviated, listed
+from bert_jax.reports.formatting import EXPLORATORY_MARK, MOST_NAMED, PLATEAU_MARK, abbreviated, listed, quoted
 from bert_jax.reports.primary import declared_primary, find_metric, hint
 from bert_jax.reports.runs import Run, TaskResult
-from bert_jax.reports.study import Study
+from bert_jax.reports.study import Study, as_planned
 
 
 def which(study: Study, chosen: Callable[[Run], object]) -> str:
@@ -47,7 +47,8 @@ def plan_notes(comparison: Comparison) -> Iterator[str]:
     if study.metric and not find_metric(study, study.metric):
         yield f"The sweep declares the metric {study.metric}, which no run has. {hint(study, study.metric)}"
     if comparison.primary.afterwards:
-        yield f"Without the choice made afterwards, the answer is: {finding(compare(study, declared_primary(study)))}"
+        first = compare(planned := as_planned(study), declared_primary(planned))
+        yield f"Without the choice made afterwards, the answer is: {finding(first)}"
     ends: dict[str, list[Outcome]] = {}
     for outcome in comparison.outcomes:
         if end := outcome.arm.rate_at_an_end:
@@ -90,6 +91,25 @@ def task_notes(study: Study, name: str) -> Iterator[str]:
         yield (
             f"On {name}, {sum(collapsed)} of {len(collapsed)} fine-tuning runs collapsed, predicting one class for "
             f"everything. The means include them. They are in {runs}."
+        )
+    headline, (baseline, *others) = study.tasks.get(name, ""), study.arms
+    if void := [arm.name for arm in others if has_collapsed(headline, arm) and has_collapsed(headline, baseline)]:
+        yield (
+            f"No differences or verdicts on {name} for {quoted(void)}: every fine-tuning collapsed, as did the "
+            "baseline's. Pre-train for longer, or try another train.learning_rate in --task_settings."
+        )
+    # Tasks with one fingerprint were given the same settings, so it is the default rate that differs.
+    rates = {(task.fingerprint, task.rate) for task in results if task.rate}
+    if len(rates) > len(dict(rates)):
+        yield (
+            f"On {name}, arms were fine-tuned at different rates ({listed(sorted({rate for _, rate in rates}))}), for "
+            "the default follows a model's width. To use one, give train.learning_rate in --task_settings."
+        )
+    scored = [run for run in study.finished if name in run.tasks and run.tasks[name].metrics]
+    if len({run.data["vocabulary"] for run in scored if run.tasks[name].probe == "lama"}) > 1:
+        yield (
+            f"On {name}, arms with different vocabularies are scored on different facts, since an object must be one "
+            "token. That could explain a difference."
         )
     if runs := where(lambda task: not task.metrics and task.error is None):
         yield f"{name} cannot score {runs}, so the score is absent there, not 0."

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from bert_jax.errors import UserError, suggest
 from bert_jax.reports import metrics
 from bert_jax.reports.runs import is_number
-from bert_jax.reports.study import Study
+from bert_jax.reports.study import Study, as_planned
 
 
 @dataclass(frozen=True)
 class Primary:
     metric: str | None  # None while there is no score and no task
     margin: float | None = None
-    afterwards: tuple[str, ...] = ()  # of "metric" and "margin", those that were changed at report time
+    afterwards: tuple[str, ...] = ()  # of "metric", "tasks" (in their mean) and "margin", those that left the plan
 
 
 def headlines(study: Study) -> list[str]:
@@ -55,12 +55,16 @@ def declared_primary(study: Study) -> Primary:
 
 
 def choose_primary(study: Study, metric: str | None, margin: float | None) -> Primary:
-    declared = declared_primary(study)
+    declared = declared_primary(planned := as_planned(study))
     if margin is not None and not (is_number(margin) and margin > 0):
         raise UserError(f"--margin={margin} must be above 0, in the metric's units: 0.01 is one point of accuracy.")
-    chosen = find_metric(study, metric) if metric else declared.metric
+    chosen = find_metric(study, metric) if metric else declared_primary(study).metric
     if metric and not chosen:
         raise UserError(f"--metric={metric} names no score that these runs can be compared on. {hint(study, metric)}")
     inherited = declared.margin if chosen == declared.metric else None  # it is in the declared metric's units
-    changed = {"metric": chosen != declared.metric, "margin": margin not in (None, inherited)}
+    changed = {
+        "metric": chosen != declared.metric,
+        "tasks": chosen == declared.metric == metrics.TASK_MEAN and study.averaged != planned.averaged,
+        "margin": margin not in (None, inherited),
+    }
     return Primary(chosen, margin or inherited, tuple(name for name in changed if changed[name]))

@@ -6,6 +6,7 @@ import io
 from typing import Any
 
 from bert_jax.config.schema import flatten
+from bert_jax.files import inert
 from bert_jax.reports.comparison import Comparison, Outcome, Score
 
 COLUMNS = (
@@ -38,12 +39,6 @@ def arm_record(outcome: Outcome) -> dict[str, Any]:
         "on_plateau": outcome.on_plateau,
         "metrics": {name: score_record(score) for name, score in outcome.scores.items()},
     }
-
-
-def inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
 
 
 def to_csv(comparison: Comparison) -> str:

@@ -27,6 +27,8 @@ class TaskResult:
     collapsed: list[bool] = field(default_factory=list)  # for each fine-tuning seed
     notes: list[str] = field(default_factory=list)
     error: str | None = None
+    probe: str = ""
+    rate: float | None = None  # of fine-tuning
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Run:
     error: str | None = None
     tasks: dict[str, TaskResult] = field(default_factory=dict)  # without those that are pending
     scores: dict[str, float] = field(default_factory=dict)  # the exam's, and each task's as TASK/METRIC
+    collapsed: frozenset[str] = frozenset()  # the tasks on which every fine-tuning did
 
     @property
     def status(self) -> str:
@@ -97,7 +100,8 @@ def read_task(folder: epath.Path) -> TaskResult | None:
     collapsed = [bool(run.get("collapsed")) for run in result.get("runs", [])]
     if result["metrics"] and headline not in scores:
         return TaskResult(headline, collapsed=collapsed, error=f"diverged: {headline} is not a number")
-    return TaskResult(headline, scores, result.get("fingerprint", ""), result.get("seconds", 0.0), collapsed, notes)
+    told = {name: result[name] for name in ("fingerprint", "seconds", "probe") if name in result}
+    return TaskResult(headline, scores, collapsed=collapsed, notes=notes, rate=result.get("learning_rate"), **told)
 
 
 def read_tasks(folder: epath.Path) -> dict[str, TaskResult]:
@@ -124,4 +128,6 @@ def read_run(folder: epath.Path, seed: int | None = None) -> Run:
     log, tasks = read_log(folder / "metrics.jsonl"), read_tasks(folder / "tasks") if result else {}
     downstream = {f"{name}/{metric}": x for name, task in tasks.items() for metric, x in task.metrics.items()}
     scores = result.get("metrics", {}) | downstream
-    return Run(folder, config["seed"], config, record["data"], record["code"], log, result, error, tasks, scores)
+    collapsed = frozenset(name for name, task in tasks.items() if task.collapsed and all(task.collapsed))
+    origin = config["seed"], config, record["data"], record["code"]
+    return Run(folder, *origin, log, result, error, tasks, scores, collapsed)

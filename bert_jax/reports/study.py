@@ -58,6 +58,7 @@ class Study:
     metric: str = ""  # this and the rest are as a sweep declares them
     margin: float | None = None
     planned_seeds: list[int] | None = None
+    planned_tasks: list[str] | None = None
     equal_flops: bool = False
     citation: str = ""
     published: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -126,6 +127,7 @@ def read_sweep(folder: epath.Path) -> Study:
     tasks = {task["name"]: f"{task['name']}/{task['metric']}" for task in plan.get("tasks", [])}
     optional = ("metric", "margin", "planned_seeds", "equal_flops", "citation", "published")
     declared = {key: plan[key] for key in optional if plan.get(key)}
+    declared["planned_tasks"] = plan.get("planned_tasks")  # an empty list is a plan too
     question = plan["question"] or question_about(plan["varied"])
     return Study(question, plan["command"], arms, folder, plan["varied"], tasks=tasks, **declared)
 
@@ -168,9 +170,28 @@ def with_tasks(study: Study) -> Study:
         if not study.averaged or not all(name in run.scores for name in study.averaged):
             return run
         mean = statistics.mean([run.scores[name] for name in study.averaged])
-        return replace(run, scores=run.scores | {metrics.TASK_MEAN: mean})
+        is_collapsed = run.collapsed.issuperset(map(metrics.task_of, study.averaged))
+        collapsed = run.collapsed.union([metrics.task_of(metrics.TASK_MEAN)] * is_collapsed)
+        return replace(run, scores=run.scores | {metrics.TASK_MEAN: mean}, collapsed=collapsed)
 
     return replace(study, arms=[replace(arm, runs=list(map(with_mean, arm.runs))) for arm in study.arms])
+
+
+def as_planned(study: Study) -> Study:
+    """Without the tasks that were added once a score had been seen."""
+    if study.planned_tasks is None or set(study.task_names) <= set(study.planned_tasks):
+        return study
+    planned = {"", *study.planned_tasks}
+
+    def of_planned(by_task: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in by_task.items() if name in planned}
+
+    def without_later(run: Run) -> Run:
+        scores = {name: score for name, score in run.scores.items() if metrics.task_of(name) in planned}
+        return replace(run, tasks=of_planned(run.tasks), scores=scores, collapsed=run.collapsed & planned)
+
+    arms = [replace(arm, runs=list(map(without_later, arm.runs))) for arm in study.arms]
+    return with_tasks(replace(study, tasks=of_planned(study.tasks), arms=arms))
 
 
 def read_study(folders: Sequence[epath.Path]) -> Study:

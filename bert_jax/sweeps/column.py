@@ -8,12 +8,13 @@ from typing import Any
 from etils import epath
 
 from bert_jax.batches.batcher import Batcher
+from bert_jax.config.schema import ModelConfig
 from bert_jax.errors import UserError
 from bert_jax.files import read_record, write_record
 from bert_jax.pretrained.model import Model
 from bert_jax.tasks.data.load import Dataset
 from bert_jax.tasks.finetune import Tuning, fingerprint
-from bert_jax.tasks.task import Task
+from bert_jax.tasks.task import MOST_SEEDS, Task
 from bert_jax.training.hosts import once
 
 
@@ -33,6 +34,13 @@ class Column:
     @property
     def fingerprint(self) -> str:
         return self.data.fingerprint if self.is_probe else fingerprint(self.task, self.data)
+
+    def at_one_length(self, model: ModelConfig, trained_length: int) -> "Column":
+        """By default each model reads as much of a text as it was trained on, so a longer arm would see more."""
+        if self.is_probe or "data.length" in self.task.settings:
+            return self
+        length = self.task.config(self.data.kind, model, trained_length, trained_length).data.length
+        return Column(dataclasses.replace(self.task, settings={**self.task.settings, "data.length": length}), self.data)
 
     def for_arm(self, fields: Mapping[str, Any], batcher: Batcher) -> "Column":
         """With the arm's own `frozen` and `layers`. Refuses what the arm's model could not do."""
@@ -64,10 +72,12 @@ class Column:
     def folder(self, run: epath.Path) -> epath.Path:
         return run / "tasks" / self.name
 
-    def run(self, model: Model, run: epath.Path, label: str) -> None:
+    def run(self, model: Model, run: epath.Path, seed: int, label: str) -> None:
         folder = self.folder(run)
         if self.is_probe:
             self.data.run(model, folder)
         else:
             once(write_record, folder / "column.json", {"fingerprint": self.fingerprint})  # names unfinished work
-            Tuning(model, self.task, self.data).run(folder, f"{label}, {self.name}", keeps_models=False)
+            # Arms share fine-tuning seeds, but their runs do not: the luck of one would never show in an interval.
+            offset = seed * MOST_SEEDS % 2**31
+            Tuning(model, self.task, self.data, offset).run(folder, f"{label}, {self.name}", keeps_models=False)

@@ -138,9 +138,12 @@ def _parse(name: str, value: Any) -> Any:
 
 
 def _without_recipe(config: Source) -> Source:
-    """ "electra:mini" gives "mini". A user's own file is kept whole."""
-    recipe, _, size = config.partition(":") if isinstance(config, str) else ("", "", "")
-    return size if size and recipe in shipped("configs") else config
+    """ "electra:mini" gives "mini", and "electra" its default size. A user's own file is kept whole."""
+    name, _, size = config.partition(":") if isinstance(config, str) else ("", "", "")
+    if name not in shipped("configs"):
+        return config
+    default_size = declaration("configs", name, "get_config").__defaults__  # only a recipe has one
+    return size or (default_size[0] if default_size else name)
 
 
 def _refuse_overlaps(axes: list[Mapping[str, Settings]], settings: Settings) -> None:

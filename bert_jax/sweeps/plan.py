@@ -10,11 +10,12 @@ from typing import Any
 from etils import epath
 
 from bert_jax.batches.batcher import Batcher
-from bert_jax.config.schema import differences
+from bert_jax.config.schema import differences, flatten
 from bert_jax.errors import UserError
-from bert_jax.files import PathLike, to_path
+from bert_jax.files import PathLike, read_record, to_path
 from bert_jax.pretraining.cost import flops_per_row
 from bert_jax.pretraining.inputs import notices, training_batcher
+from bert_jax.pretraining.job import prepare_together
 from bert_jax.pretraining.start import config_from, load_start
 from bert_jax.reports.runs import is_number
 from bert_jax.sweeps.column import Column
@@ -23,8 +24,8 @@ from bert_jax.sweeps.primary import declared_metric
 from bert_jax.sweeps.rates import TRIAL_SEED, parse_rates, with_training
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.tasks import load_columns
-from bert_jax.text.prepare import prepare_store
 from bert_jax.training.devices import for_these_devices, set_up_jax
+from bert_jax.training.hosts import once
 
 _MOST_STEPS = 10**8
 
@@ -75,7 +76,8 @@ def make_plan(request: Request) -> Plan:
     if equal_flops and varied & {"train.steps", "train.epochs"}:
         raise UserError("--equal_flops sets each arm's steps, so do not also vary train.steps or train.epochs.")
     set_up_jax(request.cache_dir)
-    arms = [arm._replace(config=for_these_devices(arm.config)) for arm in arms]
+    folders = [to_path(request.workdir) / name for name in _folder_names(arms)]
+    arms, precision_notice = _for_these_devices(arms, folders)
 
     columns, absent, task_notices = load_columns(request, experiment)
     if any(arm.task_fields for arm in arms) and not absent and all(column.is_probe for column in columns):
@@ -85,8 +87,7 @@ def make_plan(request: Request) -> Plan:
     batchers = _with_equal_flops(arms, batchers) if equal_flops else batchers
     if rates and not all(batcher.store.has_exam for batcher in batchers):
         raise UserError("--learning_rates needs held-out text to pick on. Add documents, or raise data.held_out.")
-    folders = _folder_names(arms)
-    trainings = _trainings(arms, batchers, [to_path(request.workdir) / name for name in folders], columns)
+    trainings = _trainings(arms, batchers, folders, columns)
 
     record = {
         "name": request.experiment if isinstance(request.experiment, str) else "",
@@ -94,6 +95,7 @@ def make_plan(request: Request) -> Plan:
         "command": request.command(len(seeds)),
         "seeds": seeds,
         "planned_seeds": seeds,
+        "planned_tasks": [task.name for task in (*(column.task for column in columns), *absent)],
         "metric": metric,
         "margin": margin,
         "tasks": [{"name": column.name, "metric": column.data.metric} for column in columns],
@@ -101,9 +103,11 @@ def make_plan(request: Request) -> Plan:
         "citation": experiment.citation,
         "published": {name: dict(figures) for name, figures in experiment.published.items()},
         "varied": _varied(arms, ["train.steps"] * equal_flops + ["train.learning_rate"] * bool(rates)),
-        "arms": [{"name": a.name, "folder": f, "settings": a.settings} for a, f in zip(arms, folders, strict=True)],
+        "arms": [
+            {"name": a.name, "folder": f.name, "settings": a.settings} for a, f in zip(arms, folders, strict=True)
+        ],
     }
-    said = [*itertools.chain.from_iterable(map(notices, batchers)), *task_notices, metric_notice]
+    said = [*itertools.chain.from_iterable(map(notices, batchers)), *task_notices, metric_notice, precision_notice]
     return Plan(trainings, seeds, rates, record, list(dict.fromkeys(filter(None, said))))
 
 
@@ -119,10 +123,30 @@ def _seeds(arms: list[Arm], count: int, trials: int) -> list[int]:
     return list(range(first, first + count))
 
 
+def _for_these_devices(arms: list[Arm], folders: list[epath.Path]) -> tuple[list[Arm], str]:
+    """`auto` keeps the precision that the sweep began in, on whatever devices. Gives a notice if that matters."""
+    settled = [arm._replace(config=for_these_devices(arm.config)) for arm in arms]
+    free = [n for n, arm in enumerate(arms) if arm.config.train.precision == "auto"]
+    begun = once(_precision_in, [folders[n] for n in free])
+    if not begun or begun == settled[free[0]].config.train.precision:
+        return settled, ""
+    for n in free:
+        config = settled[n].config
+        train = dataclasses.replace(config.train, precision=begun)
+        settled[n] = settled[n]._replace(config=dataclasses.replace(config, train=train))
+    return settled, f"This sweep began in {begun}, so train.precision=auto keeps to that on these devices too."
+
+
+def _precision_in(arms: list[epath.Path]) -> str:
+    patterns = "seed-*/config.json", "trials/*/config.json"
+    paths = (path for arm in arms if arm.exists() for pattern in patterns for path in arm.glob(pattern))
+    return next((flatten(read_record(path)).get("config.train.precision", "") for path in paths), "")
+
+
 def _batchers(arms: list[Arm], cache_dir: PathLike | None) -> list[Batcher]:
     """Prepares each distinct text once."""
     texts = [dataclasses.replace(arm.config.data, length=0, format="", short_rows=0) for arm in arms]
-    stores = {text: prepare_store(text, cache_dir) for text in dict.fromkeys(texts)}
+    stores = {text: prepare_together(text, cache_dir) for text in dict.fromkeys(texts)}
     return [training_batcher(arm.config, stores[text]) for arm, text in zip(arms, texts, strict=True)]
 
 
@@ -143,6 +167,8 @@ def _trainings(
     seen: dict[tuple, str] = {}
     varies_copies = len({arm.config.mask.copies for arm in arms}) > 1
     hint = " Static masks differ only after as many epochs as there are copies." * varies_copies
+    shortest = min(map(_trained_length, arms, batchers))
+    columns = [column.at_one_length(batchers[0].config.model, shortest) for column in columns]
     for arm, batcher, folder in zip(arms, batchers, folders, strict=True):
         config, train = dataclasses.asdict(batcher.config), batcher.config.train
         if batcher.config.mask.copies * batcher.format.rows >= train.steps * train.batch_size:
@@ -150,16 +176,23 @@ def _trainings(
         way = batcher.store.fingerprint, *differences({}, config).items()
         if (twin := seen.setdefault((way, *arm.task_fields.items()), arm.name)) != arm.name:
             raise UserError(f"Arms '{twin}' and '{arm.name}' would be the same run. Drop or change one.{hint}")
-        member, place = Member(arm.name, folder, []), f"Arm '{arm.name}'"
-        try:
-            load_start(batcher)
-            for column in columns:
-                place = f"Arm '{arm.name}', task {column.name}"
+        member = Member(arm.name, folder, [])
+        for column in columns:
+            try:
                 member.columns.append(column.for_arm(arm.task_fields, batcher))
-        except UserError as error:
-            raise UserError(f"{place}: {error}") from None
+            except UserError as error:
+                raise UserError(f"Arm '{arm.name}', task {column.name}: {error}") from None
         trainings.setdefault(way, Training(batcher, [])).members.append(member)
     return list(trainings.values())
+
+
+def _trained_length(arm: Arm, batcher: Batcher) -> int:
+    """That its runs will have. Refuses a starting model that does not fit the arm."""
+    try:
+        start = load_start(batcher)
+    except UserError as error:
+        raise UserError(f"Arm '{arm.name}': {error}") from None
+    return max(batcher.config.data.length, start.trained_length if start else 0)
 
 
 def _varied(arms: list[Arm], chosen_for_them: list[str]) -> list[str]:

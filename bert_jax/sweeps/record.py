@@ -7,7 +7,7 @@ from etils import epath
 from bert_jax.errors import UserError
 from bert_jax.files import read_record
 
-_PROMISES = ("planned_seeds", "metric", "margin")
+_PROMISES = ("planned_seeds", "planned_tasks", "metric", "margin")
 
 
 def merged_record(folder: epath.Path, record: dict[str, Any]) -> dict[str, Any]:
@@ -23,6 +23,8 @@ def merged_record(folder: epath.Path, record: dict[str, Any]) -> dict[str, Any]:
     if not any(folder.glob("*/seed-*/result.json")):  # no score has been seen, so the plan may still change
         begun = [seed for seed in held["seeds"] if any(folder.glob(f"*/seed-{seed}"))]
         held = record | {"seeds": begun}
+    if (baseline := held["arms"][0])["folder"] != record["arms"][0]["folder"]:
+        raise UserError(f"The baseline of {folder} is '{baseline['name']}', and has to stay so. Put that arm first.")
 
     picks = {x["folder"]: {"learning_rates": x["learning_rates"]} for x in held["arms"] if "learning_rates" in x}
     tasks = {task["name"]: task for task in (*held["tasks"], *record["tasks"])}

@@ -19,8 +19,8 @@ from bert_jax.sweeps.listing import Listing, list_runs
 from bert_jax.sweeps.progress import Progress
 from bert_jax.sweeps.record import merged_record
 from bert_jax.sweeps.request import Request
-from bert_jax.sweeps.state import parse_shard
 from bert_jax.tasks.task import Task
+from bert_jax.text.shares import parse_shard
 from bert_jax.training.hosts import once
 from bert_jax.training.workdir import require_folder
 
@@ -92,6 +92,8 @@ def _notices(planned: dict[str, Any], record: dict[str, Any]) -> list[str]:
         for name in ("metric", "margin")
         if planned[name] and planned[name] != record[name]
     ]
+    if later := [task["name"] for task in planned["tasks"] if task["name"] not in record["planned_tasks"]]:
+        notices.append(f"An answer that rests on {', '.join(later)}, which came after the plan, is marked as later.")
     if others := [task["name"] for task in record["tasks"] if task not in planned["tasks"]]:
         notices.append(f"The report keeps the earlier tasks {', '.join(others)}, but this command does not run them.")
     return notices

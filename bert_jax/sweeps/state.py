@@ -1,10 +1,7 @@
 """How far a sweep has come, as plain data that can pass between processes."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-
-from bert_jax.errors import UserError
 
 
 class Key(NamedTuple):
@@ -49,10 +46,3 @@ class State:
     def most_shards(self) -> int:
         """Any more would have nothing to do."""
         return len({run.key.training for run in self.trials}) or len(self.runs)
-
-
-def parse_shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", str(text))
-    if not found or int(found[1]) >= int(found[2]):
-        raise UserError(f"--shard={text} must be i/n, with i from 0 to n - 1: 0/2 and 1/2 share a sweep.")
-    return int(found[1]), int(found[2])

@@ -20,6 +20,13 @@ PUBLISHED: dict[str, Any] = PRESETS | PROBES  # each has a headline `metric` and
 _DURATION = {"train.steps", "train.epochs"}
 
 
+@dataclasses.dataclass(frozen=True)
+class _Sample(Task):
+    """A probe on a part of its data."""
+
+    limit: int = 0
+
+
 def load_columns(request: Request, experiment: Experiment) -> tuple[list[Column], list[Task], list[str]]:
     """The columns, the experiment's own tasks that are left out for want of their files, and notices."""
     listed = experiment.tasks if request.tasks is None else request.tasks
@@ -58,11 +65,15 @@ def load_columns(request: Request, experiment: Experiment) -> tuple[list[Column]
 
 
 def _parse(text: str) -> Task:
-    """TASK[:frozen][=PATH]"""
+    """TASK[:frozen][=PATH] or PROBE[:LIMIT][=PATH]"""
     head, _, path = text.strip().partition("=")
     name, _, mode = head.partition(":")
+    if name in PROBES and re.fullmatch(r"[1-9][0-9]{0,8}", mode):
+        return _Sample(name, data=path, name=f"{name}_{mode}", limit=int(mode))
     if mode not in ("", "frozen"):
-        raise UserError(f"--tasks: write {text!r} as TASK, TASK:frozen, TASK=PATH or TASK:frozen=PATH.")
+        raise UserError(
+            f"--tasks: write {text!r} as TASK, TASK:frozen or PROBE:LIMIT (blimp:200), with any =PATH last."
+        )
     return Task(name, data=path, frozen=bool(mode))
 
 
@@ -74,7 +85,7 @@ def _named(task: Task) -> Task:
     files = str(task.data or task.train)
     if task.task in OWN_FILES and not files:
         raise UserError(f"--tasks: {task.task} needs your files, as in {task.task}=my/rows.csv.")
-    if task.task in PROBES and task != Task(task.task, data=task.data, name=task.name):
+    if task.task in PROBES and type(task) is Task and task != Task(task.task, data=task.data, name=task.name):
         raise UserError(f"--tasks: {task.task} is a probe, and takes only its data and a name.")
     stem = re.sub(r"\W+", "_", to_path(files).name.partition(".")[0])[:50] if task.task in OWN_FILES else ""
     name = task.name or (stem or task.task) + "_frozen" * task.frozen
@@ -101,7 +112,7 @@ def _with_files(task: Task, root: str) -> Task:
 
 def _load(task: Task) -> Column:
     if task.task in PROBES:
-        return Column(task, load_probe(task.task, os.fspath(task.data)))
+        return Column(task, load_probe(task.task, os.fspath(task.data), limit=getattr(task, "limit", 0)))
     dataset = load_dataset(task.files)
     if dataset.eval[0][-1] is None:
         raise UserError(f"The evaluation rows of {task.name} have no labels, so it has no score. Name rows that do.")

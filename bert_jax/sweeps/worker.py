@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +11,7 @@ from etils import epath
 
 from bert_jax.batches.batcher import Batcher
 from bert_jax.config.schema import Config, differences
-from bert_jax.errors import DiskFull, UserError
+from bert_jax.errors import DiskFull, Diverged
 from bert_jax.files import read_record, write_record, write_whole
 from bert_jax.pretrained.load import load_model
 from bert_jax.pretraining import job
@@ -20,7 +21,7 @@ from bert_jax.sweeps import rates
 from bert_jax.sweeps.plan import Member, make_plan, step_flops
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.state import Key, Run, State
-from bert_jax.training.hosts import once
+from bert_jax.training.hosts import is_alone, once
 from bert_jax.training.workdir import recording_failure
 
 PRETRAINING = "pre-training"
@@ -71,6 +72,8 @@ class Worker:
                 rates.run_trial(self._batcher(key, key.trial_rate), home, label)
             else:
                 self._pretrain(key, label)
+        for other in [] if key.trial_rate else members[1:]:
+            once(_copy_records, home, _folder(key, other))
         model = functools.cache(lambda: load_model(home))
         for member in [] if failures or key.trial_rate else members:
             folder = _folder(key, member)
@@ -78,22 +81,17 @@ class Worker:
                 what = column.name if len(members) == 1 else f"{column.name} ({member.name})"
                 if once(column.score, folder) is None:
                     with _noting_failure(failures, what), recording_failure(column.folder(folder)):
-                        column.run(model(), folder, label)
+                        column.run(model(), folder, key.seed, label)
         return dataclasses.replace(once(self._look, key), failures=failures)
 
     def _pretrain(self, key: Key, label: str) -> None:
-        members = self.plan.trainings[key.training].members
-        home, *others = (_folder(key, member) for member in members)
-        try:
-            rate = (once(rates.read_pick, members[0].folder, self.plan.rates) or {}).get("chosen")
-            if self.plan.rates and not rate:
-                with recording_failure(home):
-                    raise UserError(f"No learning rate was picked: see {members[0].folder}/trials. Try lower ones.")
-            if not once(self._is_trained, key, members[0]):
-                job.run(self._batcher(key, rate), home, label)
-        finally:
-            for other in others:
-                once(_copy_records, home, other)
+        first = self.plan.trainings[key.training].members[0]
+        rate = (once(rates.read_pick, first.folder, self.plan.rates) or {}).get("chosen")
+        if self.plan.rates and not rate:
+            with recording_failure(_folder(key, first)):
+                raise Diverged(f"No learning rate was picked: see {first.folder}/trials. Try lower ones.")
+        if not once(self._is_trained, key, first):
+            job.run(self._batcher(key, rate), _folder(key, first), label)
 
     def note_crash(self, key: Key, error: str) -> Run:
         """For a run whose process ended before it could say so itself."""
@@ -165,4 +163,12 @@ def _noting_failure(failures: list[str], what: str) -> Iterator[None]:
     except (DiskFull, OSError):
         raise  # it would fail every later run too
     except Exception as error:
+        if not is_alone() and not _is_on_every_host(error):
+            raise  # this host would go on to the next run, and the others wait for it in this one for ever
         failures.append(f"{what} failed: {error}")
+
+
+def _is_on_every_host(error: Exception) -> bool:
+    """All hosts see the same loss, and `once` hands each of them the errors that pass through it."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return isinstance(error, Diverged) or any(frame.f_code is once.__code__ for frame, _ in frames)

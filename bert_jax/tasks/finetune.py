@@ -57,7 +57,7 @@ class Tuning:
         config = task.config(dataset.kind, alike, start.longest_text, start.trained_length)
         config, length = with_precision(dataclasses.replace(config, seed=config.seed + seed_offset)), config.data.length
         start.note_length(length)
-        encoder = {part: start.params[part] for part in ("embeddings", "encoder") if part in start.params}
+        encoder = {part: weights for part, weights in start.params.items() if part in ("embeddings", "encoder")}
         head, precision = _fresh_head(start, task, dataset), config.train.precision
         self.model = dataclasses.replace(start, config=config.model, params=encoder, head=head, precision=precision)
 

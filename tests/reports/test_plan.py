@@ -196,3 +196,51 @@ def test_the_papers_figures_stand_beside_ours(tmp_path):
 def test_a_run_that_goes_on_from_a_model_shows_its_gain(tmp_path):
     result = report(write_run(tmp_path, metrics=exam(3.0), result={"metrics_before": exam(3.5)}))
     assert "3.500 3.000 -0.500" in " ".join(result.text.split())
+
+
+@pytest.mark.parametrize(
+    ("planned", "metric", "marked", "first_answer"),
+    [
+        (["sst2", "ner", "pos"], None, [], ""),
+        (["sst2", "ner"], None, ["tasks"], 'on tasks/mean, "b" is better (+0.050'),
+        (["sst2"], None, ["metric"], 'on sst2/accuracy, "b" is better'),
+        ([], None, ["metric"], 'on mlm_loss, "b" is inconclusive'),
+        (["sst2"], "sst2", [], ""),
+    ],
+)
+def test_an_answer_from_tasks_added_later_is_marked(tmp_path, planned, metric, marked, first_answer):
+    arms = {"a": runs(pos=task(0.5)), "b": runs(0.1, pos=task(0.9))}
+    tasks = [*TASKS, {"name": "pos", "metric": "accuracy"}]
+    result = report(write_sweep(tmp_path, arms, tasks=tasks, planned_tasks=planned), metric=metric)
+    assert result.chosen_afterwards == marked and ("exploratory" in result.answer) == bool(marked)
+    assert [first_answer in note for note in result.notes if "afterwards" in note] == [True] * len(marked)
+
+
+@pytest.mark.parametrize("metric", ["sst2/accuracy", "tasks/mean"])
+def test_arms_whose_every_fine_tuning_collapsed_get_no_verdict(tmp_path, metric):
+    def arm(score, collapsed):
+        return [{"tasks": {x["name"]: task(score, x["metric"], collapsed) for x in TASKS}}] * 3
+
+    arms = {"a": arm(0.49, [True]), "b": arm(0.51, [True])}
+    result = report(write_sweep(tmp_path, arms, tasks=TASKS), metric=metric, margin=0.05)
+    assert result.answer.startswith(f"No verdict: every fine-tuning behind {metric} collapsed")
+    result = report(write_sweep(tmp_path, arms | {"c": arm(0.7, [True, False])}, tasks=TASKS), metric=metric)
+    assert [x["metrics"][metric]["verdict"] for x in result.arms] == [None, None, "better"]
+    assert any(note.startswith('No differences or verdicts on sst2 for "b":') for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        ({}, []),
+        ({"tasks": {"x": task(0.5, learning_rate=1e-4)}}, ["different rates (0.0001 and 0.0003)"]),
+        ({"tasks": {"x": task(0.5, learning_rate=1e-3, fingerprint="f1")}}, []),  # frozen, as its arm declares
+        ({"data": {"vocabulary": "cc" * 16}}, ["different facts"]),
+    ],
+)
+def test_a_task_that_differs_by_the_model_is_told(tmp_path, other, expected):
+    run = {"tasks": {"x": task(0.5, learning_rate=3e-4, probe="lama")}}
+    settings = [{}, {"task.frozen": True}]
+    result = report(write_sweep(tmp_path, {"a": [run], "b": [run | other]}, seeds=1, settings=settings))
+    told = [note for note in result.notes if note.startswith("On x")]
+    assert all(words in note for words, note in zip(expected, told, strict=True))

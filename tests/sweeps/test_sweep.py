@@ -7,7 +7,10 @@ from support import SMALL, flags
 
 from bert_jax import Experiment, Task, UserError, load_config, sweep
 from bert_jax.cli.main import run
+from bert_jax.errors import Diverged
+from bert_jax.sweeps import worker
 from bert_jax.sweeps.experiment import load_experiment, plan_arms
+from bert_jax.training.hosts import once
 
 SHARES = {"mask.shares": ["80/10/10", "100/0/0"]}
 TWO_ARMS = Experiment("?", {shares: {"mask.shares": shares} for shares in SHARES["mask.shares"]})
@@ -75,14 +78,41 @@ def test_a_run_whose_checkpoints_are_lost_spares_the_rest(tmp_path):
     assert (damaged["seeds"], sound["seeds"]) == ([1], [0, 1]) and "No checkpoint" in damaged["failed"][0]["error"]
 
 
+def test_among_hosts_only_an_error_that_all_of_them_have_spares_the_rest(tmp_path, monkeypatch):
+    def fail(kind):
+        raise kind("no luck")
+
+    def go(job):
+        monkeypatch.setattr(worker.job, "run", lambda *_: job())
+        return sweep(tmp_path, TWO_ARMS, "toy", SMALL, seeds=1)
+
+    monkeypatch.setattr(worker, "is_alone", lambda: False)
+    assert len(go(lambda: fail(Diverged)).failures) == len(go(lambda: once(fail, UserError)).failures) == 2
+    with pytest.raises(UserError, match="no luck"):
+        go(lambda: fail(UserError))
+
+
+def test_a_sweep_keeps_its_precision_on_other_devices(tmp_path, capsys):
+    sweep(tmp_path, TWO_ARMS, "toy", SMALL, seeds=1, shard="0/2")
+    (path,) = tmp_path.glob("*/seed-0/config.json")
+    path.write_text(path.read_text().replace("float32", "bfloat16"))  # as a GPU leaves it
+    listed = sweep(tmp_path, TWO_ARMS, "toy", SMALL, seeds=1, dry_run=True).runs
+    assert [x["to_do"] for x in listed] == [[], ["pre-training"]] and list(listed[1]["differences"]) == ["mask.shares"]
+    assert "began in bfloat16" in capsys.readouterr().err
+    with pytest.raises(UserError, match="bfloat16 there and float32 here"):
+        sweep(tmp_path, TWO_ARMS, "toy", SMALL | {"train.precision": "float32"}, dry_run=True)
+
+
 def test_recipes_as_arms_start_from_the_users_size_or_file(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import bert_jax\ndef get_config(size):\n    return bert_jax.load_config(size, {'train.steps': 77})"
     )
-    for config, steps in [("electra:toy", 1500), (f"{tmp_path}/mine.py:toy", 77)]:
+    for config, steps in [("electra:toy", 1500), ("toy", 1500), (f"{tmp_path}/mine.py:toy", 77)]:
         arms = plan_arms(load_experiment("recipe"), config, {"data.source": "text"}, {})
         assert {arm.config.train.steps for arm in arms} == {steps}
         assert [arm.name for arm in arms if arm.config.objective.token == "rtd"] == ["electra"]
+    bare, base = (plan_arms(load_experiment("recipe"), x, {"data.source": "text"}, {}) for x in ("electra", "base"))
+    assert bare == base
 
 
 @pytest.mark.parametrize(
@@ -139,6 +169,8 @@ def test_a_grid_starts_with_its_baseline_and_sits_one_exam():
         ({"vary": SHARES, "tasks": ["classify"]}, "needs your files"),
         ({"vary": SHARES, "tasks": ["classify=nothing.csv"]}, "nothing.csv"),
         ({"vary": SHARES, "tasks": ["stories:cold"]}, "TASK:frozen"),
+        ({"vary": SHARES, "tasks": ["stories:200"]}, "PROBE:LIMIT"),
+        ({"vary": SHARES, "tasks": ["blimp:0"]}, "PROBE:LIMIT"),
         ({"vary": SHARES, "tasks": ["blimp:frozen"]}, "is a probe"),
         ({"vary": SHARES, "tasks": ["stories", "stories"]}, "Two tasks are called stories"),
         ({"vary": SHARES, "tasks": [Task("stories", name="../up")]}, "cannot be called"),

@@ -7,6 +7,8 @@ from support import SMALL, flags
 from bert_jax import Experiment, Task, UserError, finetune, report, sweep
 from bert_jax.cli.main import run
 from bert_jax.sweeps import column, worker
+from bert_jax.sweeps.request import Request
+from bert_jax.sweeps.tasks import load_columns
 
 SHARES = {"mask.shares": ["80/10/10", "100/0/0"]}
 QUICK = {"train.steps": 3}
@@ -47,7 +49,7 @@ def test_columns_are_added_later_skipped_when_done_and_refused_when_changed(tmp_
     assert (second.metric, second.chosen_afterwards) == ("blimp/accuracy", ["metric"])
     record = read(folder / "sweep.json")
     assert (record["metric"], record["margin"]) == ("stories/accuracy", 0.01)
-    assert [task["name"] for task in record["tasks"]] == ["stories", "blimp"]
+    assert [task["name"] for task in record["tasks"]] == ["stories", "blimp"] and record["planned_tasks"] == ["stories"]
 
     with monkeypatch.context() as patch:
         patch.setattr(worker, "load_model", None)
@@ -108,3 +110,28 @@ def test_arms_that_differ_only_in_the_task_share_one_run(tmp_path):
     assert heads[0]["start"]["fingerprint"] == heads[1]["start"]["fingerprint"]
     assert frozen["metrics"]["mlm_loss"]["mean"] == tuned["metrics"]["mlm_loss"]["mean"]
     assert report(tmp_path).arms[1]["metrics"]["stories/accuracy"]
+
+
+def test_arms_read_equally_much_and_share_fine_tuning_seeds_that_their_runs_do_not(tmp_path):
+    settings = {name: value for name, value in SMALL.items() if name != "data.length"}
+
+    def go(*lengths, **options):
+        options |= {"tasks": ["stories"], "task_settings": QUICK}
+        return sweep(tmp_path, None, "toy", settings | {"exam.length": 16}, {"data.length": lengths}, 2, **options)
+
+    go(64, 32)
+    for seed in (0, 1):
+        configs = [read(path)["config"] for path in tmp_path.glob(f"*/seed-{seed}/tasks/stories/config.json")]
+        assert [(config["data"]["length"], config["seed"]) for config in configs] == [(32, 100 * seed)] * 2
+    with pytest.raises(UserError, match="task stories with other examples or settings"):
+        go(64, 32, 16, dry_run=True)
+    with pytest.raises(UserError, match="baseline of .* is 'data.length=64'"):
+        go(32, 64, dry_run=True)
+
+
+def test_a_probe_takes_a_limit(tmp_path):
+    write_pairs(tmp_path)
+    request = Request(tmp_path, tasks=["blimp", f"blimp:1={tmp_path}/blimp"], task_data=tmp_path)
+    (whole, part), *_ = load_columns(request, request.load_experiment())
+    assert [(x.name, len(x.data.pairs["order"])) for x in (whole, part)] == [("blimp", 2), ("blimp_1", 1)]
+    assert whole.fingerprint != part.fingerprint
