@@ -10,6 +10,7 @@ from typing import Any
 from absl import flags
 
 from bert_jax.cli.command import CONFIG, Command, Flag, Outcome, printable
+from bert_jax.cli.sweep import parse_task_settings, parse_vary
 from bert_jax.config.presets import load_config
 from bert_jax.config.resolve import parse, resolve
 from bert_jax.config.schema import flatten
@@ -43,13 +44,13 @@ def launch(where: str, command: Sequence[str], **options: Any) -> Launched:
 
 def _read(command: Sequence[str], actions: Sequence[str] = ()) -> Job:
     """Refuses all that can be refused without the data, the model or the devices."""
-    from bert_jax.cli.main import COMMANDS, _parse
+    from bert_jax.cli.main import COMMANDS, parse_flags
     from bert_jax.text.shares import parse_shard
 
     name, *rest = words = [str(word) for word in command]
     if name not in (known := [name for name in COMMANDS if name != "launch"]):
         raise UserError(f"'{name}' is not a command to launch. {suggest(name, [*known, *actions])}")
-    values, _ = _parse(COMMANDS[name], words)
+    values, _ = parse_flags(COMMANDS[name], words)
     given = {flag.name: values[flag.name].value for flag in COMMANDS[name].flags if values[flag.name].present}
     if given.get("dry_run"):
         raise UserError("This --dry_run would be launched. Put it before the `--`, or run the command here.")
@@ -72,14 +73,12 @@ def _read(command: Sequence[str], actions: Sequence[str] = ()) -> Job:
 
 def _planned(job: Job, settings: Mapping[str, Any]) -> Job:
     """Counts a sweep's runs from its arms. The sweep's own --dry_run would prepare the corpus, on a login node."""
-    from bert_jax.cli.sweep import _assignments
     from bert_jax.sweeps.experiment import MOST_RUNS, plan_arms
     from bert_jax.sweeps.request import Request
 
     given = job.flags
-    axes = _assignments("vary", given.get("vary", []), "mask.rate=0.15,0.4")
-    vary = {name: [value.strip() for value in values.split(",")] for name, values in axes.items()}
-    for name, value in _assignments("task_settings", given.get("task_settings", []), "train.epochs=2").items():
+    vary = parse_vary(given.get("vary", []))
+    for name, value in parse_task_settings(given.get("task_settings", [])).items():
         parse(name, value)
     experiment = Request(given["workdir"], given.get("experiment"), vary=vary).load_experiment()
     config = given.get("config") or experiment.config

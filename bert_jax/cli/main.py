@@ -71,7 +71,7 @@ def _dispatch(argv: list[str]) -> int:
     if name not in COMMANDS:
         raise UserError(f"'{name}' is not a command. {suggest(name, COMMANDS)}")
     command = COMMANDS[name]
-    values, arguments = _parse(command, argv)
+    values, arguments = parse_flags(command, argv)
     given = [field for field in command.settings if values[f"config.{field}"].present]
     outcome = command.run(values, {field: values[f"config.{field}"].value for field in given}, arguments)
     if not console.is_quiet:
@@ -79,7 +79,7 @@ def _dispatch(argv: list[str]) -> int:
     return outcome.status
 
 
-def _parse(command: Command, argv: list[str]) -> tuple[flags.FlagValues, list[str]]:
+def parse_flags(command: Command, argv: list[str]) -> tuple[flags.FlagValues, list[str]]:
     values = flags.FlagValues()
     for flag in (*command.flags, JSON):
         flag.define(flag.name, flag.default, flag.help, flag_values=values)

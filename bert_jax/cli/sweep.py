@@ -18,7 +18,7 @@ _OPTIONS = (  # each has its name in the library too
     Flag("seeds", "runs of each arm; 3 unless the experiment says otherwise", flags.DEFINE_integer),
     CONFIG,
     Flag("model", "a run or a published model that every arm goes on from"),
-    Flag("tasks", "instead of the experiment's: sst2,wnut17:frozen,blimp,classify=my.csv", flags.DEFINE_list),
+    Flag("tasks", "instead of the experiment's: sst2,wnut17:frozen,blimp:200,classify=my.csv", flags.DEFINE_list),
     Flag("task_data", "the folder that holds the published sets' folders"),
     Flag("task_seeds", "fine-tunings of each run on each task, which are averaged", flags.DEFINE_integer),
     Flag("task_settings", "FIELD=VALUE,...: for every fine-tuning, such as train.epochs=2", flags.DEFINE_list, []),
@@ -42,11 +42,19 @@ def _assignments(flag: str, given: list[str], example: str) -> dict[str, str]:
     return found
 
 
+def parse_vary(given: list[str]) -> dict[str, list[str]]:
+    axes = _assignments("vary", given, "mask.rate=0.15,0.4")
+    return {name: [value.strip() for value in values.split(",")] for name, values in axes.items()}
+
+
+def parse_task_settings(given: list[str]) -> dict[str, str]:
+    return _assignments("task_settings", given, "train.epochs=2,data.length=64")
+
+
 def _sweep(given: Any, settings: dict[str, Any], _: list[str]) -> Outcome:
-    axes = _assignments("vary", given.vary, "mask.rate=0.15,0.4")
-    vary = {name: [value.strip() for value in values.split(",")] for name, values in axes.items()}
+    vary = parse_vary(given.vary)
     options = {flag.name: given[flag.name].value for flag in _OPTIONS}
-    options["task_settings"] = _assignments("task_settings", given.task_settings, "train.epochs=2,data.length=64")
+    options["task_settings"] = parse_task_settings(given.task_settings)
     result = bert_jax.sweep(given.workdir, settings=settings, vary=vary, **options)
     return Outcome(result.to_json(), result.text, status=int(not given.dry_run and bool(result.failures)))
 

@@ -1,19 +1,22 @@
 """One Cloud TPU slice: the gcloud lines that act on it, and what is known of it."""
 
+import functools
 import getpass
 import json
 import re
 import shlex
+import socket
 import tempfile
 import threading
 from typing import Any, Literal, NamedTuple
 
 from bert_jax.errors import UserError
 from bert_jax.launchers.bundle import Bundle
-from bert_jax.launchers.job import call
+from bert_jax.launchers.job import call, identity
 from bert_jax.launchers.tpu_flags import Tpu
 
 LABEL = "bert-jax-owner"
+ASKING_ACCOUNT = ["gcloud", "config", "get-value", "account", "--quiet"]
 _WORKER = ".bert_jax/job/worker.sh"
 _QUICK, _SLOW = 300, 1800  # seconds that gcloud may take
 
@@ -44,13 +47,21 @@ class Slice:
         self.was_idle = False  # when last we knew
         self.others: list[str] = []  # that this user launched in the zone
 
+    @functools.cached_property
+    def owner(self) -> str:
+        """A colleague's `launch` is not ours either. A hash, since a label cannot hold an address."""
+        if self.tpu.dry_run:
+            return "ACCOUNT_HASH"
+        account = self._call(ASKING_ACCOUNT, _QUICK).strip().lower()  # a bare access token has none
+        return identity(account or f"{getpass.getuser()}@{socket.gethostname()}")
+
     def listing(self, group: str) -> list[str]:
         return self._line(group, "list", "--format=json")
 
     def creation(self) -> list[str]:
         tpu = self.tpu
         flags = [f"--node-id={self.name}", f"--accelerator-type={tpu.type}", f"--runtime-version={tpu.runtime_version}"]
-        flags += [f"--labels={LABEL}={_owner()}", *["--spot"] * tpu.spot, *tpu.create_flag]
+        flags += [f"--labels={LABEL}={self.owner}", *["--spot"] * tpu.spot, *tpu.create_flag]
         return self._line("queued-resources", "create", self.name, *flags)
 
     def deletion(self) -> list[str]:
@@ -69,12 +80,13 @@ class Slice:
 
     def look(self) -> Seen:
         """Lists, because `describe` fails in the same way for an absent slice and for a broken connection."""
+        owner = self.owner
         requests, nodes = (self._by_name(group) for group in ("queued-resources", "tpu-vm"))
-        self.others = [name for name in requests if name not in self.tpu.names and _is_ours(_spec(requests[name]))]
+        self.others = [name for name, x in requests.items() if name not in self.tpu.names and _owner(_spec(x)) == owner]
         request, node = requests.get(self.name, {}), nodes.get(self.name, {})
         if request and request["tpu"]["nodeSpec"][0].get("nodeId") != self.name:
             raise UserError(f"The queued resource {self.name} is for a TPU of another name. Give that TPU's as --name.")
-        self.seen = _understand(request, node)
+        self.seen = _understand(request, node, owner)
         return self.seen
 
     def create(self) -> None:
@@ -140,7 +152,7 @@ class Slice:
         return call(line, seconds, folder)
 
 
-def _understand(request: dict[str, Any], node: dict[str, Any]) -> Seen:
+def _understand(request: dict[str, Any], node: dict[str, Any], owner: str) -> Seen:
     """From the Cloud TPU API's QueuedResource and Node. A slice made by hand may be a node alone."""
     if not request and not node:
         return Seen("absent")
@@ -156,7 +168,7 @@ def _understand(request: dict[str, Any], node: dict[str, Any]) -> Seen:
         state = f"{state}: {reason}"
     spec = node or _spec(request)
     is_spot = "spot" in request or any(map(spec.get("schedulingConfig", {}).get, ("spot", "preemptible")))
-    is_ours = bool(request) and _is_ours(_spec(request)) and _is_ours(spec)
+    is_ours = bool(request) and _owner(_spec(request)) == _owner(spec) == owner
     name = request.get("name") or node.get("queuedResource", "")
     return Seen(phase, state, spec.get("acceleratorType", ""), is_spot, is_ours, name.rpartition("/")[2])
 
@@ -165,10 +177,5 @@ def _spec(request: dict[str, Any]) -> dict[str, Any]:
     return request["tpu"]["nodeSpec"][0]["node"]
 
 
-def _is_ours(node: dict[str, Any]) -> bool:
-    return node.get("labels", {}).get(LABEL) == _owner()
-
-
-def _owner() -> str:
-    """A colleague's `launch` is not ours either."""
-    return re.sub(r"[^a-z0-9_-]", "-", getpass.getuser().lower())[:63]
+def _owner(node: dict[str, Any]) -> str | None:
+    return node.get("labels", {}).get(LABEL)

@@ -14,7 +14,7 @@ from bert_jax.launchers import attempts
 from bert_jax.launchers.bundle import Bundle, bundle
 from bert_jax.launchers.job import Job, Launched, ToolFailed
 from bert_jax.launchers.paths import require_reachable
-from bert_jax.launchers.slices import Slice
+from bert_jax.launchers.slices import ASKING_ACCOUNT, Slice
 from bert_jax.launchers.tpu_flags import Tpu
 
 COMMANDS = ("pretrain", "finetune", "sweep", "prepare")  # those that several hosts can run together
@@ -57,6 +57,7 @@ def act(action: str, tpu: Tpu) -> Launched:
         lines = []
         for tpu_slice in _slices(tpu):
             lines += [
+                ASKING_ACCOUNT,
                 *_looking(tpu_slice),
                 tpu_slice.asking(verb, worker),
                 *[tpu_slice.deletion()] * (action == "delete"),
@@ -151,6 +152,7 @@ def _dry_start(tpu: Tpu, bundles: Mapping[str, Bundle]) -> Launched:
     for tpu_slice in _slices(tpu):
         packed, ask = bundles[tpu_slice.name], tpu_slice.asking
         steps = {
+            "Ask for the account, whose hash is ACCOUNT_HASH": [ASKING_ACCOUNT],
             f"Look for {tpu_slice.name}, and again at each poll": _looking(tpu_slice),
             "If it is absent": [tpu_slice.creation()] * bool(tpu.type),
             "When it is ready": [ask("state")],

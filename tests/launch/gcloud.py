@@ -93,6 +93,9 @@ def main(argv):
         calls.write(json.dumps(["gcloud", *argv]) + "\n")
     if (CLOUD / "offline").exists():
         sys.exit("ERROR: There was a problem refreshing your current auth tokens")
+    if argv[:3] == ["config", "get-value", "account"]:
+        print(os.environ.get("CLOUDSDK_CORE_ACCOUNT", "me@example.com"))
+        return
     compute, tpus, group, verb, *names = [word for word in argv if not word.startswith("--")]
     flags = dict(word[2:].partition("=")[::2] for word in argv if word.startswith("--"))
     assert (compute, tpus) == ("compute", "tpus") and "zone" in flags

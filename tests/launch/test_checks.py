@@ -13,6 +13,7 @@ import yaml
 import bert_jax
 from bert_jax.cli.launch import _read
 from bert_jax.cli.main import run
+from bert_jax.config.presets import declarations
 from bert_jax.launchers import bundle, job
 
 TPU = "tpu --name=s --zone=us-west4-a --type=v5litepod-16"
@@ -138,7 +139,7 @@ def test_workers_get_this_copy_of_the_code_and_the_named_files_and_nothing_else(
     expected = {path.relative_to(copy).as_posix() for path in copy.rglob("*") if path.is_file()}
     for folder in ("configs", "experiments", "launch"):
         home = copy / "bert_jax" if layout == "wheel" else copy
-        shutil.copytree(job.declarations(folder), home / folder, ignore=skip)
+        shutil.copytree(declarations(folder), home / folder, ignore=skip)
         expected |= {f"bert_jax/{folder}/{path.name}" for path in (home / folder).glob("*.py")}
     (copy / "bert_jax/mine.py").write_text("# a local change")
     for folder in (copy, copy / "bert_jax", Path()):
@@ -173,7 +174,7 @@ def test_libraries_are_pinned_to_those_here_with_the_tpu_runtime():
 
 
 def test_the_jobset_holds_a_command_that_a_slice_would_accept(cloud):
-    manifest = yaml.safe_load((job.declarations("launch") / "jobset.yaml").read_text())
+    manifest = yaml.safe_load((declarations("launch") / "jobset.yaml").read_text())
     (container,) = manifest["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]["containers"]
     assert {"name": "BERT_JAX_HOSTS", "value": "auto"} in container["env"]
     assert run(["launch", *TPU.split(), "--dry_run", "--", *container["args"]]) == 0

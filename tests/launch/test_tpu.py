@@ -1,5 +1,6 @@
 """`launch tpu` from end to end, against the stand-in gcloud."""
 
+import getpass
 import os
 import shlex
 import signal
@@ -14,7 +15,7 @@ from support import SMALL
 
 from bert_jax.cli.main import run
 from bert_jax.launchers import attempts, tpu
-from bert_jax.launchers.job import Job
+from bert_jax.launchers.job import Job, identity
 from bert_jax.launchers.tpu_flags import Tpu
 
 PLACE = ["--name=s", "--zone=us-west4-a", "--poll_seconds=0.01"]
@@ -65,7 +66,8 @@ def test_start_reattach_refuse_look_stop_and_delete(cloud, capsys):
 
 def test_dry_run_calls_nothing_and_prints_what_a_launch_then_runs(cloud, capsys):
     assert run(line("--delete", "--dry_run")) == 0
-    printed = [shlex.split(text) for text in capsys.readouterr().out.splitlines() if not text.startswith("#")]
+    shown = capsys.readouterr().out.replace("ACCOUNT_HASH", identity("me@example.com"))
+    printed = [shlex.split(text) for text in shown.splitlines() if not text.startswith("#")]
     assert not cloud.calls()
     cloud.put("exit", 0)
     assert run(line("--delete")) == 0
@@ -130,6 +132,14 @@ def test_a_slice_made_by_others_is_used_but_never_deleted(cloud, capsys, held):
     assert not cloud.calls("delete") and not cloud.calls("create")
 
 
+def test_a_slice_belongs_to_a_gcloud_account_whatever_the_login(cloud, monkeypatch):
+    assert run(line()) == 0
+    for account, login, status in [("you@example.com", getpass.getuser(), 2), ("", "x", 2), ("me@example.com", "x", 0)]:
+        monkeypatch.setenv("CLOUDSDK_CORE_ACCOUNT", account)
+        monkeypatch.setenv("LOGNAME", login)
+        assert act("delete") == status and bool(cloud.slices()) == bool(status)
+
+
 def test_a_sweep_spreads_over_slices_and_each_is_deleted_as_it_ends(cloud, capsys):
     launch = in_background("--slices=2", "--delete", command=SWEEP)
     cloud.await_starts(4)
@@ -148,7 +158,9 @@ def test_an_interrupted_launch_says_what_costs_money_and_leaves_it_running(cloud
     if is_queued:
         cloud.put("no_capacity")
     words = [sys.executable, "-m", "bert_jax", *line("--delete")]
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a suite run with & would hand on SIG_IGN
     process = subprocess.Popen(words, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    signal.signal(signal.SIGINT, previous)
     cloud.until(lambda: cloud.slices() if is_queued else len(cloud.lines("starts")) == 2)
     cloud.put("offline")  # the message must not depend on gcloud
     os.killpg(process.pid, number)
