@@ -8,13 +8,11 @@ DATA holds the tasks' folders, as for --task_data.
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from common import bert_jax, flags, machine, noted, timed
 
 from bert_jax.tasks.data.load import Files, find_data, load_dataset, read_new
 
@@ -23,23 +21,14 @@ SETTINGS = {"sst2": (1, 3e-4, 128), "stsb": (3, 3e-4, 128), "wnut17": (5, 5e-4, 
 FILL = "import sys, transformers; print(transformers.pipeline('fill-mask', sys.argv[1])(sys.argv[2]))"
 
 
-def timed(*command):
-    began = time.perf_counter()
-    done = subprocess.run([sys.executable, *map(str, command)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout, time.perf_counter() - began
-
-
 def tune(who, model, task, root, seed, workdir):
     """Its metrics, the seconds in steps, and those of the whole process."""
     if who == "peer":
         printed, seconds = timed(__file__, "peer_tune", root, "--tasks", task, "--model", model, "--seeds", seed)
         return *json.loads(printed), seconds
     names = "train.epochs", "train.learning_rate", "data.length", "seed"
-    flags = [f"--config.{name}={value}" for name, value in zip(names, (*SETTINGS[task], seed), strict=True)]
-    flags += [f"--model={model}", f"--task={task}", f"--data={find_data(task, root)}", f"--workdir={workdir}"]
-    printed, seconds = timed("-m", "bert_jax", "finetune", *flags, "--json")
-    result = json.loads(printed)
+    job = f"--model={model}", f"--task={task}", f"--data={find_data(task, root)}", f"--workdir={workdir}"
+    result, seconds = bert_jax("finetune", *job, *flags(dict(zip(names, (*SETTINGS[task], seed), strict=True))))
     return result["metrics"] | {"padding": result["padding"]}, result["tokens"] / result["tokens_per_second"], seconds
 
 
@@ -55,41 +44,38 @@ def scores(given, scratch):
 def speed(given, scratch):
     """In turns. Each of ours runs once unmeasured, so that its compiled programs are in the cache."""
 
-    def compare(title, ours, theirs):
-        ours()
-        pairs = [(ours(), theirs()) for _ in range(given.seeds)]
+    def show(title, pairs):
         mine, peers = (statistics.median(side) for side in zip(*pairs, strict=True))
-        print(f"| {title} | {mine:.1f} | {peers:.1f} | {peers / mine:.2f}x |", flush=True)
+        print(f"| {title} | {mine:.1f} | {peers:.1f} | {noted(title, peers / mine)} |", flush=True)
 
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}\n\n| Seconds | Ours | Peer | Ratio |")
+    def compare(title, ours, theirs):
+        timed(*ours)
+        show(title, [(timed(*ours)[1], timed(*theirs)[1]) for _ in range(given.seeds)])
+
+    print(f"{machine()}\n| Seconds | Ours | Peer | Ratio |")
     runs = [
         [tune(who, given.model, "sst2", given.data, n, scratch / str(n)) for who in ("bert_jax", "peer")]
         for n in range(given.seeds)
     ]
-    for title, column in (("an SST-2 epoch, steps alone", 1), ("an SST-2 epoch, whole command", 2)):
-        mine, peers = (statistics.median(run[column] for run in side) for side in zip(*runs, strict=True))
-        print(f"| {title} | {mine:.1f} | {peers:.1f} | {peers / mine:.2f}x |", flush=True)
+    for title, column in (("finetune, an SST-2 epoch: steps", 1), ("finetune, an SST-2 epoch: command", 2)):
+        show(title, [(mine[column], peers[column]) for mine, peers in runs])
     print("Accuracy:", [[round(run[0]["accuracy"], 4) for run in pair] for pair in runs])
 
     timed("-m", "bert_jax", "export", f"--model={scratch}/0", f"--out={scratch}/tuned")
     sst2 = load_dataset(Files("sst2", find_data("sst2", given.data)))
-    for model, kind, examples in (
-        (scratch / "tuned", "classify", sst2.eval),
-        (scratch / "tuned", "classify", sst2.train),
-        ("dslim/bert-base-NER", "tag", sst2.eval),
+    for name, model, kind, examples in (
+        ("tiny", scratch / "tuned", "classify", sst2.eval),
+        ("tiny", scratch / "tuned", "classify", sst2.train),
+        ("base NER", "dslim/bert-base-NER", "tag", sst2.eval),
     ):
         (texts := scratch / "texts.txt").write_text("".join(f"{example.text}\n" for example in examples))
         ours = "-m", "bert_jax", "predict", f"--model={model}", f"--data={texts}"
         theirs = __file__, "peer_predict", texts, "--model", model, "--tasks", kind
-        compare(
-            f"predict, {Path(model).name}, {len(examples):,} rows",
-            lambda x=ours: timed(*x)[1],
-            lambda x=theirs: timed(*x)[1],
-        )
+        compare(f"predict, {name}, {len(examples):,} rows", ours, theirs)
     text = "Paris is the [MASK] of France."
-    for model in (TINY, BASE):
+    for name, model in (("tiny", TINY), ("base", BASE)):
         ours, theirs = ("-m", "bert_jax", "fill-mask", f"--model={model}", text), ("-c", FILL, model, text)
-        compare(f"fill-mask, {Path(model).name}", lambda x=ours: timed(*x)[1], lambda x=theirs: timed(*x)[1])
+        compare(f"fill-mask, {name}", ours, theirs)
 
 
 def peer_tune(given, _):

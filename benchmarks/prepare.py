@@ -16,7 +16,6 @@ import json
 import os
 import resource
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +23,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+from common import machine, noted, timed
 
 from bert_jax.config.presets import load_config
 from bert_jax.config.resolve import resolve
@@ -127,11 +127,8 @@ def show_first_batches(sizes: list[float]) -> None:
 
 
 def measure(job: str, corpus: Path, option: str, cache: Path) -> dict:
-    command = [sys.executable, __file__, str(corpus), "--child", job, option, str(cache)]
-    child = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})
-    if child.returncode:
-        sys.exit(child.stderr)
-    return json.loads(child.stdout.splitlines()[-1])
+    printed, _ = timed(__file__, corpus, "--child", job, option, cache, environment={"HF_HUB_OFFLINE": "1"})
+    return json.loads(printed.splitlines()[-1])
 
 
 def show(megabytes: float, job: str, result: dict) -> None:
@@ -159,7 +156,7 @@ def main() -> None:
         print(json.dumps(result | {"peaks": peaks, "cpu": sum(usage.ru_utime + usage.ru_stime for usage in usages)}))
         return
 
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f} at the start\n")
+    print(machine())
     if arguments.tokens:
         show_first_batches(arguments.tokens)
         return
@@ -171,10 +168,13 @@ def main() -> None:
             size = write_corpus(arguments.source, corpus, megabytes)
             learned = measure("prepare", corpus, "train", folder / "learned")
             show(size, "prepare, learning a vocabulary", learned)
-            show(size, "prepare, given that vocabulary", measure("prepare", corpus, learned["store"], folder / "given"))
+            given = measure("prepare", corpus, learned["store"], folder / "given")
+            show(size, "prepare, given that vocabulary", given)
             show(size, "prepare again, from the cache", measure("prepare", corpus, "train", folder / "learned"))
             if arguments.datasets:
-                show(size, "datasets.map", measure("datasets", corpus, learned["store"], folder / "datasets"))
+                peer = measure("datasets", corpus, learned["store"], folder / "datasets")
+                ratio = noted(f"prepare, {size:.0f} MB: datasets.map", peer["seconds"] / given["seconds"])
+                show(size, f"datasets.map ({ratio})", peer)
 
 
 if __name__ == "__main__":

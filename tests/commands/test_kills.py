@@ -76,9 +76,8 @@ def test_twenty_kills_change_no_weight_and_no_score(tmp_path, cache_dir):
     for name in runs:
         one, other = killed / name, tmp_path / "calm" / name
         np.testing.assert_equal(load_model(one).params, load_model(other).params)
-        assert logged(one) == logged(other) and logged(one / "tasks/stories/seed-0") == logged(
-            other / "tasks/stories/seed-0"
-        )
+        [tuning] = (path.relative_to(other) for path in other.glob("tasks/stories/seed-*"))
+        assert logged(one) == logged(other) and logged(one / tuning) == logged(other / tuning)
         for record in ("result.json", "tasks/stories/result.json"):
             assert (
                 json.loads((one / record).read_text())["metrics"] == json.loads((other / record).read_text())["metrics"]
