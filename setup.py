@@ -6,6 +6,7 @@ from setuptools import find_packages, setup
 
 DECLARATIONS = {f"bert_jax.{folder}": folder for folder in ("configs", "experiments", "launch")}
 JAPANESE = ["fugashi>=1.4,<2", "ipadic>=1,<2", "unidic-lite>=1.0.8,<2"]
+TRITON = ["jax-triton==0.3.1", "triton>=3.6,<3.7"]  # jax-triton 0.4.1 fails on JAX 0.12.2, and on Triton 3.6
 
 setup(
     name="bert_jax",
@@ -45,7 +46,8 @@ setup(
         "tqdm>=4.66,<5",
     ],
     extras_require={
-        "cuda": ["jax[cuda13]"],
+        "cuda": ["jax[cuda13]", *TRITON],
+        "triton": TRITON,  # to test the kernels without a GPU
         "tpu": ["jax[tpu]"],
         "ja": JAPANESE,
         "test": [

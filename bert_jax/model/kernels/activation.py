@@ -41,14 +41,14 @@ class Plan:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def activate(x_BxTxI: jax.Array, bias_I: jax.Array | None, form: str) -> jax.Array:
-    plan = Plan(*x_BxTxI.shape[1:], form, bias_I is not None)
+    plan = Plan(x_BxTxI.shape[1], x_BxTxI.shape[2], form, bias_I is not None)
     y = jax.ShapeDtypeStruct((*x_BxTxI.shape[:2], plan.outputs), x_BxTxI.dtype)
     return launch(activation_forward, plan, [x_BxTxI], [bias_I], [y])[0]
 
 
 def _backward(form: str, saved: tuple, dy_BxTxF: jax.Array) -> tuple:
     x_BxTxI, bias_I = saved
-    plan = Plan(*x_BxTxI.shape[1:], form, bias_I is not None)
+    plan = Plan(x_BxTxI.shape[1], x_BxTxI.shape[2], form, bias_I is not None)
     sums = jax.ShapeDtypeStruct((len(x_BxTxI), plan.down, plan.inputs), jnp.float32) if plan.has_bias else None
     dx_BxTxI, dbiases = launch(activation_backward, plan, [x_BxTxI, dy_BxTxF], [bias_I], [x_BxTxI, sums])
     return dx_BxTxI, dbiases.sum((0, 1)) if plan.has_bias else None
