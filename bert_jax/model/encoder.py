@@ -122,17 +122,9 @@ class Block(nn.Module):
         else:
             q_BxRxD = self.qkv(pick(x_BxTxD, read_BxR), slice(config.width))
             projected = q_BxRxD, self.qkv(x_BxTxD, slice(config.width, None))
-        rotary_BxT, keys = context.positions_BxT if config.block == "modern" else None, fold(context.keys, 0)
-        mixed_BxRxD = operation("attention", config)(
-            projected,
-            context.texts_BxT,
-            rotary_BxT,
-            read_BxR,
-            keys,
-            config.heads,
-            self.causal,
-            config.attention_dropout,
-        )
+        rotary_BxT = context.positions_BxT if config.block == "modern" else None
+        attend, keys, rate = operation("attention", config), fold(context.keys, 0), config.attention_dropout
+        mixed_BxRxD = attend(projected, context.texts_BxT, rotary_BxT, read_BxR, keys, config.heads, self.causal, rate)
         return self.attention_out.apart(mixed_BxRxD)
 
     def _expand(self, x_BxRxD: jax.Array) -> jax.Array:

@@ -15,6 +15,7 @@ from bert_jax.pretrained.model import Model
 from bert_jax.tasks.data.load import Dataset
 from bert_jax.tasks.finetune import Tuning, fingerprint
 from bert_jax.tasks.task import MOST_SEEDS, Task
+from bert_jax.training.devices import settled
 from bert_jax.training.hosts import once
 
 
@@ -51,7 +52,7 @@ class Column:
         task = dataclasses.replace(self.task, frozen=frozen, layers=layers or self.task.layers * frozen)
         shape = Model("Its model", "", batcher.config.model, batcher.vocabulary, "", batcher.vocabulary.size, {})
         shape.check_layers(task.layers)
-        task.config(self.data.kind, shape.config, shape.longest_text, batcher.config.data.length)
+        settled(task.config(self.data.kind, shape.config, shape.longest_text, batcher.config.data.length))
         return Column(task, self.data)
 
     def score(self, run: epath.Path) -> dict[str, float] | None:

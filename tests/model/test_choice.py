@@ -13,15 +13,18 @@ from bert_jax.errors import UserError
 from bert_jax.model.kernels import choice
 from bert_jax.pretrained.load import load_model
 from bert_jax.pretraining.start import config_from
+from bert_jax.tasks.task import Task
 
 
 def test_kernels_without_a_gpu_are_refused_before_anything_is_written(tmp_path):
     (tmp_path / "rows.csv").write_text("text,label\n" + "the end,a\nthe start,b\n" * 10)
     files, config = dict.fromkeys(("train", "eval"), str(tmp_path / "rows.csv")), small_config(model__kernels=True)
+    task, rates = Task("classify", **files, settings={"model.kernels": True}), {"mask.rate": [0.15, 0.3]}
     for command in (
         lambda workdir: pretrain(config, workdir),
-        lambda workdir: sweep(workdir, config=config, vary={"mask.rate": [0.15, 0.3]}),
-        lambda workdir: finetune(small_run(), "classify", workdir, **files, settings={"model.kernels": True}),
+        lambda workdir: sweep(workdir, config=config, vary=rates),
+        lambda workdir: sweep(workdir, config=small_config(), vary=rates, tasks=[task]),
+        lambda workdir: finetune(small_run(), task, workdir),
     ):
         with pytest.raises(UserError, match="needs an NVIDIA GPU.*model.kernels=false"):
             command(tmp_path / "run")

@@ -1,4 +1,4 @@
-"""Triton kernels for NVIDIA GPUs. Each file matches the function of its namesake in ops/, which defines it.
+"""Triton kernels for NVIDIA GPUs. attention.py, norm.py and activation.py are defined by their namesakes in ops/.
 
 In a kernel, a capitalised name is a pointer to an array, and `plan` holds all that is known when it is compiled.
 """

@@ -93,18 +93,20 @@ def spans(plan: Plan, query_texts_BxQ: jax.Array, places_BxQ: jax.Array, texts_B
         return jnp.broadcast_to(jnp.array([0, triton.cdiv(plan.queries, plan.step)]), (len(texts_BxT), 1, 2))
 
     def may_see(query_tile: int, key_tile: int) -> jax.Array:
-        # Texts rise along a row and padding, 0, comes last. Any other order is right too, but skips less.
-        queries, keys = (
-            _tiled(x.astype(jnp.uint32) - 1, n) for x, n in ((query_texts_BxQ, query_tile), (texts_BxT, key_tile))
-        )
-        overlap = (queries.min(2)[..., None] <= keys.max(2)[:, None]) & (
-            queries.max(2)[..., None] >= keys.min(2)[:, None]
-        )
+        first_query, last_query = (x[..., None] for x in _range_of_texts(query_texts_BxQ, query_tile))
+        first_key, last_key = (x[:, None] for x in _range_of_texts(texts_BxT, key_tile))
+        overlap = (first_query <= last_key) & (first_key <= last_query)
         is_past = jnp.arange(0, plan.length, key_tile) <= _tiled(places_BxQ, query_tile).max(2)[..., None]
         return overlap & is_past if plan.causal else overlap
 
     of_keys = [may_see(plan.step, plan.tile).swapaxes(1, 2)] if plan.is_backward else []
     return jnp.concatenate([_ends(x) for x in (*of_keys, may_see(plan.tile, plan.step))], 1)
+
+
+def _range_of_texts(texts_BxT: jax.Array, tile: int) -> tuple[jax.Array, jax.Array]:
+    """Texts rise along a row, and padding, 0, is made the last. Any other order is right too, but skips less."""
+    tiles = _tiled(texts_BxT.astype(jnp.uint32) - 1, tile)
+    return tiles.min(2), tiles.max(2)
 
 
 def _tiled(x_BxT: jax.Array, tile: int) -> jax.Array:
