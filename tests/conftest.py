@@ -6,9 +6,8 @@ import pytest
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["JAX_PLATFORMS"] = "cpu"
 
-collect_ignore = [
-    "kernels"
-]  # they choose their own devices, so they need a process to themselves: pytest tests/kernels
+# They choose their own devices, so they need a process to themselves: pytest tests/kernels
+collect_ignore = ["kernels"]
 
 
 @pytest.fixture(scope="session", autouse=True)
