@@ -24,7 +24,7 @@ def commands(source, data):
         yield "pretrain", source, "--sizes", "base", "--batch_size=256", *ON_GPU
         yield "pretrain", source, "--sizes", "base", "--batch_size=64", "--length=512", *ON_GPU
         yield "pretrain", source, "--sizes", "mini", "--batch_size=128", *ON_GPU
-        yield ("kernels",)
+        yield ("gpu_kernels",)
     else:
         yield "pretrain", source, "--peers", "stock", "tuned", "best"
     yield "objectives", source, "--size=tiny"

@@ -1,6 +1,6 @@
 """Milliseconds of each kernel beside its plain definition, forward and backward.
 
-    python benchmarks/kernels.py --sizes base mini --lengths 128 512
+    python benchmarks/gpu_kernels.py --sizes base mini --lengths 128 512
 
 It needs an NVIDIA GPU. All is in bfloat16, with dropout, on rows that hold one text, so attention skips no tile.
 """
