@@ -79,7 +79,7 @@ def main():
             shown = "" if who == "bert_jax" else noted(f"pretrain {size}, length {given.length}: {who}", ratio)
             flops = f"{median['flops'] / 1e9:,.0f}" if "flops" in median else ""
             cells = f"{median['speed']:,.0f}", f"{min(speeds):,.0f}-{max(speeds):,.0f}", shown
-            print("", size, who, *cells, f"{median['bytes'] / 1e6:,.0f}", flops, "", sep=" | ", flush=True)
+            print(f"| {size}", who, *cells, f"{median['bytes'] / 1e6:,.0f}", f"{flops} |", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
