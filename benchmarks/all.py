@@ -25,11 +25,13 @@ def commands(source, data):
         yield "pretrain", source, "--sizes", "base", "--batch_size=64", "--length=512", *ON_GPU
         yield "pretrain", source, "--sizes", "mini", "--batch_size=128", *ON_GPU
         yield ("gpu_kernels",)
+        sweep, seconds = ("sweep", source, "--config=mini"), 30
     else:
-        yield "pretrain", source, "--peers", "stock", "tuned", "best"
+        yield "pretrain", source, "--steps=8", "--peers", "stock", "tuned", "best"
+        sweep, seconds = ("sweep", source, "--config.train.batch_size=32"), 2.5
     yield "objectives", source, "--size=tiny"
-    yield "sweep", source, "--arms=3", "--seconds=5", "--peer"
-    yield "sweep", source
+    yield *sweep, "--arms=3", f"--seconds={seconds}", "--peer"
+    yield sweep
     yield "finetune", "speed", data
     yield "prepare", source, "--datasets"
     yield "prepare", "--tokens", "1e9", "1e10"
