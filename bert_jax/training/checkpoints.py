@@ -63,6 +63,10 @@ class Checkpoints:
             )
 
     def save(self, state: State, journal: Journal) -> None:
+        """Raises if the save before it failed.
+
+        Never poll `check_for_errors` instead: it takes the error from Orbax's own thread, which then prunes good steps.
+        """
         items = {name: ocp.args.StandardSave(part) for name, part in state.items()}
         # Copies, because the loop goes on adding to the journal while Orbax writes.
         snapshot = {name: value if name == "step" else value.copy() for name, value in vars(journal).items()}
@@ -71,11 +75,6 @@ class Checkpoints:
                 self.manager.delete(damaged)  # the run has just computed its way back here
             arguments = ocp.args.Composite(**items, journal=ocp.args.JsonSave(snapshot))
             self.manager.save(journal.step, args=arguments, force=True)
-
-    def check(self) -> None:
-        """Raises if a background save has failed."""
-        with self._failures_explained():
-            self.manager.check_for_errors()
 
     def close(self) -> None:
         """Waits for the last save."""

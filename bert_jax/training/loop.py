@@ -85,7 +85,6 @@ def train(job: Job, settings: TrainConfig, seed: int, workdir: epath.Path, label
                     speed = journal.counts["tokens"] / journal.counts["seconds"]
                     bar.set_postfix_str(f"loss {scores['loss']:.3f}, {speed:,.0f} tokens/s", refresh=False)
                     logs.write(journal)
-                checkpoints.check()
                 is_stopping = bool(signals)
                 if is_stopping or (journal.step == save_at and (job.saves_last_step or save_at < settings.steps)):
                     checkpoints.save(state, journal)
