@@ -5,12 +5,11 @@ import os
 import re
 from typing import Any
 
-from bert_jax.config.resolve import parse
 from bert_jax.errors import UserError, suggest
 from bert_jax.files import to_path
 from bert_jax.probes.run import PROBES, find_probe_data, load_probe
 from bert_jax.sweeps.column import Column
-from bert_jax.sweeps.experiment import Experiment, Settings
+from bert_jax.sweeps.experiment import Experiment
 from bert_jax.sweeps.request import Request
 from bert_jax.tasks.data.load import find_data, load_dataset
 from bert_jax.tasks.data.presets import OWN_FILES, PRESETS
@@ -18,13 +17,6 @@ from bert_jax.tasks.task import Task
 
 PUBLISHED: dict[str, Any] = PRESETS | PROBES  # each has a headline `metric` and an `origin`
 _DURATION = {"train.steps", "train.epochs"}
-
-
-@dataclasses.dataclass(frozen=True)
-class _Sample(Task):
-    """A probe on a part of its data."""
-
-    limit: int = 0
 
 
 def load_columns(request: Request, experiment: Experiment) -> tuple[list[Column], list[Task], list[str]]:
@@ -36,6 +28,10 @@ def load_columns(request: Request, experiment: Experiment) -> tuple[list[Column]
     names = [task.name.lower() for task in tasks]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise UserError(f"Two tasks are called {repeated[0]}. List each once, or give one a name: Task(name=...).")
+    tuned = [task.name for task in tasks if task.task not in PROBES]
+    for scope in filter(None, (name.rpartition("/")[0] for name in request.task_settings)):
+        if scope not in tuned:
+            raise UserError(f"--task_settings: this sweep fine-tunes no task called {scope!r}. {suggest(scope, tuned)}")
     given = [name for name in ("task_data", "task_seeds", "task_settings") if getattr(request, name)]
     if given and not tasks:
         raise UserError(f"--{given[0]} means nothing, for this sweep has no tasks. List some with --tasks.")
@@ -69,7 +65,7 @@ def _parse(text: str) -> Task:
     head, _, path = text.strip().partition("=")
     name, _, mode = head.partition(":")
     if name in PROBES and re.fullmatch(r"[1-9][0-9]{0,8}", mode):
-        return _Sample(name, data=path, name=f"{name}_{mode}", limit=int(mode))
+        return Task(name, data=path, name=f"{name}_{mode}", limit=int(mode))
     if mode not in ("", "frozen"):
         raise UserError(
             f"--tasks: write {text!r} as TASK, TASK:frozen or PROBE:LIMIT (blimp:200), with any =PATH last."
@@ -85,8 +81,8 @@ def _named(task: Task) -> Task:
     files = str(task.data or task.train)
     if task.task in OWN_FILES and not files:
         raise UserError(f"--tasks: {task.task} needs your files, as in {task.task}=my/rows.csv.")
-    if task.task in PROBES and type(task) is Task and task != Task(task.task, data=task.data, name=task.name):
-        raise UserError(f"--tasks: {task.task} is a probe, and takes only its data and a name.")
+    if task.task in PROBES and task != Task(task.task, data=task.data, name=task.name, limit=task.limit):
+        raise UserError(f"--tasks: {task.task} is a probe, and takes only its data, a name and a limit.")
     stem = re.sub(r"\W+", "_", to_path(files).name.partition(".")[0])[:50] if task.task in OWN_FILES else ""
     name = task.name or (stem or task.task) + "_frozen" * task.frozen
     if not re.fullmatch(r"\w[\w-]{0,59}", name) or name == "tasks":
@@ -97,10 +93,13 @@ def _named(task: Task) -> Task:
 def _with_flags(task: Task, request: Request) -> Task:
     if task.task in PROBES:
         return task
-    given: Settings = {name: parse(name, value) for name, value in request.task_settings.items()}
-    own = {name: x for name, x in task.settings.items() if not (name in _DURATION and _DURATION & given.keys())}
+    settings, flags = task.settings, [(*name.rpartition("/")[::2], x) for name, x in request.task_settings.items()]
+    for scope in ("", task.name):  # what is said of every task, then of this one
+        given = {name: x for whose, name, x in flags if whose == scope}
+        kept = {name: x for name, x in settings.items() if not (name in _DURATION and _DURATION & given.keys())}
+        settings = kept | given
     seeds = task.seeds if request.task_seeds is None else request.task_seeds
-    return dataclasses.replace(task, seeds=seeds, settings={**own, **given})
+    return dataclasses.replace(task, seeds=seeds, settings=settings)
 
 
 def _with_files(task: Task, root: str) -> Task:
@@ -112,7 +111,7 @@ def _with_files(task: Task, root: str) -> Task:
 
 def _load(task: Task) -> Column:
     if task.task in PROBES:
-        return Column(task, load_probe(task.task, os.fspath(task.data), limit=getattr(task, "limit", 0)))
+        return Column(task, load_probe(task.task, os.fspath(task.data), limit=task.limit))
     dataset = load_dataset(task.files)
     if dataset.eval[0][-1] is None:
         raise UserError(f"The evaluation rows of {task.name} have no labels, so it has no score. Name rows that do.")

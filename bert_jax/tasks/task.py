@@ -10,6 +10,7 @@ from bert_jax.config.presets import load_config
 from bert_jax.config.resolve import parse, resolve, with_steps
 from bert_jax.config.schema import FREE_OF_WEIGHTS, TASK_SETTINGS, Config, ModelConfig
 from bert_jax.errors import UserError
+from bert_jax.tasks.data.presets import OWN_FILES, PRESETS
 from bert_jax.tasks.data.source import Files
 
 MOST_SEEDS = 100
@@ -29,12 +30,15 @@ class Task:
     seeds: int = 1
     settings: Mapping[str, Any] = field(default_factory=dict)  # any of TASK_SETTINGS
     name: str = ""  # of its column in a report
+    limit: int = 0  # of a probe in a sweep: its --limit
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "settings", {name: parse(name, value) for name, value in self.settings.items()})
         object.__setattr__(self, "layers", tuple(self.layers))
         if foreign := [name for name in self.settings if name not in TASK_SETTINGS]:
             raise UserError(f"{foreign[0]} is no setting of fine-tuning. Choose from: {', '.join(TASK_SETTINGS)}.")
+        if self.limit and self.task in PRESETS | OWN_FILES:
+            raise UserError(f"Only a probe takes a limit, and {self.task} is fine-tuned. Set its train.steps instead.")
         if self.layers and not self.frozen:
             raise UserError("--layers chooses what a frozen head reads. Add --frozen, or leave it out.")
         if self.frozen and "train.layer_decay" in self.settings:
@@ -49,8 +53,10 @@ class Task:
 
     def config(self, kind: str, model: ModelConfig, longest_text: int, trained_length: int) -> Config:
         """Neither steps nor epochs are settled yet, unless the user set them: see `with_steps`."""
-        # Narrow models need far higher rates: 3e-4 at width 128, against 3e-5 at 768.
-        rate = 1e-3 if self.frozen else float(f"{3e-5 * (768 / model.width) ** 1.3:.1g}")
+        # Narrow models need far higher rates: 3e-4 at width 128, against 3e-5 at 768. Other blocks start from weights
+        # three times as large as BERT's, and need steps to match.
+        at_base = 3e-5 if model.block == "bert" else 1e-4
+        rate = 1e-3 if self.frozen else float(f"{at_base * (768 / model.width) ** 1.3:.1g}")
         defaults = {
             "data.source": self.task,
             "data.length": min(384 if kind == "qa" else 128, trained_length),
