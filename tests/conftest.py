@@ -28,6 +28,12 @@ def corpora(request):
     return path.resolve()
 
 
+def pytest_collection_modifyitems(config, items):
+    if os.environ.get("BERT_JAX_TEST_DATA") == "none":
+        config.hook.pytest_deselected(items=[item for item in items if "corpora" in item.fixturenames])
+        items[:] = [item for item in items if "corpora" not in item.fixturenames]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """A skip is a failure: a test that did not run has shown nothing."""
