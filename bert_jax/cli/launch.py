@@ -79,7 +79,7 @@ def _planned(job: Job, settings: Mapping[str, Any]) -> Job:
     given = job.flags
     vary = parse_vary(given.get("vary", []))
     for name, value in parse_task_settings(given.get("task_settings", [])).items():
-        parse(name, value)
+        parse(name.rpartition("/")[2], value)
     experiment = Request(given["workdir"], given.get("experiment"), vary=vary).load_experiment()
     config = given.get("config") or experiment.config
     if given.get("model") and not load_config(config).data.source:  # a run that it goes on from names its own text

@@ -8,7 +8,6 @@ from absl import flags
 
 import bert_jax
 from bert_jax.cli.command import CACHE_DIR, CONFIG, WORKDIR, Command, Flag, Outcome, printable
-from bert_jax.config.resolve import resolve
 from bert_jax.config.schema import FIELDS
 
 _COLOURS = {"masked": 33, "random": 31, "unchanged": 32}  # yellow, red, green
@@ -20,21 +19,10 @@ def _config(given: Any, settings: dict[str, Any]) -> Any:
     return bert_jax.load_config(given.config or "mini", settings)
 
 
-def _prepare_on_hosts(given: Any, settings: dict[str, Any]) -> None:
-    """Apart, because a lone `prepare` never imports JAX."""
-    from bert_jax.pretraining.job import prepare_together
-    from bert_jax.training.hosts import join_hosts
-
-    join_hosts()
-    prepare_together(resolve(_config(given, settings)).data, given.cache_dir)
-
-
 def _prepare(given: Any, settings: dict[str, Any], _: list[str]) -> Outcome:
     from bert_jax.text.shares import parse_shard
 
     shard = None if given.shard is None else parse_shard(given.shard)
-    if not shard and os.environ.get("BERT_JAX_HOSTS"):
-        _prepare_on_hosts(given, settings)
     summary = bert_jax.prepare(_config(given, settings), given.cache_dir, shard)
     if shard:
         done = "Built {built:,} of the source's {shares:,} shares; {missing:,} are still missing.".format(**summary)

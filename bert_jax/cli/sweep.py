@@ -21,7 +21,7 @@ _OPTIONS = (  # each has its name in the library too
     Flag("tasks", "instead of the experiment's: sst2,wnut17:frozen,blimp:200,classify=my.csv", flags.DEFINE_list),
     Flag("task_data", "the folder that holds the published sets' folders"),
     Flag("task_seeds", "fine-tunings of each run on each task, which are averaged", flags.DEFINE_integer),
-    Flag("task_settings", "FIELD=VALUE,...: for every fine-tuning, such as train.epochs=2", flags.DEFINE_list, []),
+    Flag("task_settings", "for all tasks or for one: train.epochs=2,sst2/train.epochs=1", flags.DEFINE_list, []),
     *_PRIMARY,
     Flag("equal_flops", "give each arm the steps that match the baseline's FLOPs", flags.DEFINE_boolean),
     Flag("learning_rates", "A,B,C: pick each arm's rate from these, by trial runs", flags.DEFINE_list),

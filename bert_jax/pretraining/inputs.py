@@ -1,5 +1,6 @@
 """A run's input, before any model exists: the `prepare` and `preview` commands, and the checks that need the text."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,15 @@ from ml_collections import ConfigDict
 
 from bert_jax.batches.batcher import Batcher, originals, target_weights
 from bert_jax.config.resolve import resolve, with_steps
-from bert_jax.config.schema import Config
+from bert_jax.config.schema import Config, DataConfig
 from bert_jax.errors import UserError
-from bert_jax.files import PathLike
+from bert_jax.files import PathLike, cache_path, is_local
 from bert_jax.text.prepare import prepare_store
 from bert_jax.text.store import Store
 
 _SAMPLE_TOKENS = 500_000  # enough to measure a rate to a twentieth of a point
 _MOST_PREVIEW_ROWS = 100_000
+_FEW_EXAM_TOKENS = 3000  # under 500 targets, whose mean loss is uncertain by more than 0.1
 
 
 def prepare(
@@ -26,7 +28,25 @@ def prepare(
     those still `missing`. Whatever next needs the store builds the missing ones and joins them all.
     """
     data = resolve(config).data
-    return prepare_store(data, cache_dir).summary() if shard is None else prepare_store(data, cache_dir, shard)
+    if shard is not None:
+        return prepare_store(data, cache_dir, shard)
+    return (prepare_together if os.environ.get("BERT_JAX_HOSTS") else prepare_store)(data, cache_dir).summary()
+
+
+def prepare_together(data: DataConfig, cache_dir: PathLike | None) -> Store:
+    """Hosts whose cache is a bucket share the work. Any other cache may be each host's own."""
+    import jax  # only here, so that a lone `prepare` or `preview` never waits for it
+
+    from bert_jax.training.hosts import join_hosts, once
+
+    def join_shares() -> None:
+        prepare_store(data, cache_dir)
+
+    join_hosts()
+    if jax.process_count() > 1 and not is_local(cache_path(cache_dir)):
+        prepare_store(data, cache_dir, (jax.process_index(), jax.process_count()))
+        once(join_shares)
+    return prepare_store(data, cache_dir)
 
 
 def training_batcher(config: Config, store: Store) -> Batcher:
@@ -52,6 +72,7 @@ def training_batcher(config: Config, store: Store) -> Batcher:
 def notices(batcher: Batcher) -> list[str]:
     """What a user should know about the text before trusting a run on it."""
     store, train, skipped = batcher.store, batcher.config.train, batcher.format.skipped_tokens
+    held_out = len(store.report.tokens)
     messages = {
         "The corpus is synthetic.": store.synthetic,
         f"The run ends at train.steps={train.steps}, short of train.epochs={train.epochs:g}.": (
@@ -59,6 +80,8 @@ def notices(batcher: Batcher) -> list[str]:
         ),
         f"The tokenizer does not know {store.unknown_rate:.1%} of the text's tokens.": store.unknown_rate > 0.01,
         "This run has no exam: the corpus is too small to spare documents, or data.held_out is 0.": not store.has_exam,
+        f"The exam has only {held_out:,} held-out tokens to draw on, so its scores will be rough. Add documents, or "
+        "raise data.held_out.": store.has_exam and held_out < _FEW_EXAM_TOKENS,
         f"Pairs skip documents of one sentence: {skipped:,} tokens, {skipped / len(store.train.tokens):.1%} of the "
         "text. objective.sentence=none uses all of it.": skipped > 0.01 * len(store.train.tokens),
     }

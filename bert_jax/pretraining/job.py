@@ -4,26 +4,23 @@ import dataclasses
 import math
 from typing import Any
 
-import jax
 import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
 from bert_jax.batches.batcher import Batch, Batcher, target_weights
 from bert_jax.config.resolve import resolve
-from bert_jax.config.schema import DataConfig, nest
+from bert_jax.config.schema import nest
 from bert_jax.console import say
 from bert_jax.errors import Diverged
-from bert_jax.files import PathLike, cache_path, is_local, to_path, write_record
+from bert_jax.files import PathLike, to_path, write_record
 from bert_jax.pretrained.model import Model
 from bert_jax.pretraining.cost import flops_per_row
 from bert_jax.pretraining.exam import Exam
 from bert_jax.pretraining.folder import finished_result, record_start
-from bert_jax.pretraining.inputs import notices, realised_rates, training_batcher
+from bert_jax.pretraining.inputs import notices, prepare_together, realised_rates, training_batcher
 from bert_jax.pretraining.network import make_network
 from bert_jax.pretraining.start import load_start, starting_weights
-from bert_jax.text.prepare import prepare_store
-from bert_jax.text.store import Store
 from bert_jax.training.devices import for_these_devices, set_up_jax
 from bert_jax.training.hosts import once, own_rows
 from bert_jax.training.loop import Job, train
@@ -39,18 +36,6 @@ def pretrain(config: ConfigDict, workdir: PathLike, cache_dir: PathLike | None =
     for notice in notices(batcher):
         say(notice)
     return run(batcher, to_path(workdir), "training")
-
-
-def prepare_together(data: DataConfig, cache_dir: PathLike | None) -> Store:
-    """Hosts whose cache is a bucket share the work. Any other cache may be each host's own."""
-
-    def join_shares() -> None:
-        prepare_store(data, cache_dir)
-
-    if jax.process_count() > 1 and not is_local(cache_path(cache_dir)):
-        prepare_store(data, cache_dir, (jax.process_index(), jax.process_count()))
-        once(join_shares)
-    return prepare_store(data, cache_dir)
 
 
 def run(batcher: Batcher, workdir: epath.Path, label: str) -> dict[str, Any]:

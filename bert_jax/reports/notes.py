@@ -103,7 +103,7 @@ def task_notes(study: Study, name: str) -> Iterator[str]:
     if len(rates) > len(dict(rates)):
         yield (
             f"On {name}, arms were fine-tuned at different rates ({listed(sorted({rate for _, rate in rates}))}), for "
-            "the default follows a model's width. To use one, give train.learning_rate in --task_settings."
+            "the default follows a model's width and block. To use one, give train.learning_rate in --task_settings."
         )
     scored = [run for run in study.finished if name in run.tasks and run.tasks[name].metrics]
     if len({run.data["vocabulary"] for run in scored if run.tasks[name].probe == "lama"}) > 1:

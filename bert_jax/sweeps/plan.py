@@ -14,8 +14,7 @@ from bert_jax.config.schema import differences, flatten
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, read_record, to_path
 from bert_jax.pretraining.cost import flops_per_row
-from bert_jax.pretraining.inputs import notices, training_batcher
-from bert_jax.pretraining.job import prepare_together
+from bert_jax.pretraining.inputs import notices, prepare_together, training_batcher
 from bert_jax.pretraining.start import config_from, load_start
 from bert_jax.reports.runs import is_number
 from bert_jax.sweeps.column import Column
@@ -24,7 +23,7 @@ from bert_jax.sweeps.primary import declared_metric
 from bert_jax.sweeps.rates import TRIAL_SEED, parse_rates, with_training
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.tasks import load_columns
-from bert_jax.training.devices import for_these_devices, set_up_jax
+from bert_jax.training.devices import for_these_devices, natural_precision, set_up_jax
 from bert_jax.training.hosts import once
 
 _MOST_STEPS = 10**8
@@ -125,16 +124,11 @@ def _seeds(arms: list[Arm], count: int, trials: int) -> list[int]:
 
 def _for_these_devices(arms: list[Arm], folders: list[epath.Path]) -> tuple[list[Arm], str]:
     """`auto` keeps the precision that the sweep began in, on whatever devices. Gives a notice if that matters."""
-    settled = [arm._replace(config=for_these_devices(arm.config)) for arm in arms]
-    free = [n for n, arm in enumerate(arms) if arm.config.train.precision == "auto"]
-    begun = once(_precision_in, [folders[n] for n in free])
-    if not begun or begun == settled[free[0]].config.train.precision:
-        return settled, ""
-    for n in free:
-        config = settled[n].config
-        train = dataclasses.replace(config.train, precision=begun)
-        settled[n] = settled[n]._replace(config=dataclasses.replace(config, train=train))
-    return settled, f"This sweep began in {begun}, so train.precision=auto keeps to that on these devices too."
+    free = [folder for arm, folder in zip(arms, folders, strict=True) if arm.config.train.precision == "auto"]
+    begun = once(_precision_in, free)
+    notice = f"This sweep began in {begun}, so train.precision=auto keeps to that on these devices too."
+    settled = [arm._replace(config=for_these_devices(arm.config, begun)) for arm in arms]
+    return settled, notice * (begun not in ("", natural_precision()))
 
 
 def _precision_in(arms: list[epath.Path]) -> str:

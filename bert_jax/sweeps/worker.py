@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,7 +20,7 @@ from bert_jax.sweeps import rates
 from bert_jax.sweeps.plan import Member, make_plan, step_flops
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.state import Key, Run, State
-from bert_jax.training.hosts import is_alone, once
+from bert_jax.training.hosts import is_on_every_host, once
 from bert_jax.training.workdir import recording_failure
 
 PRETRAINING = "pre-training"
@@ -163,12 +162,6 @@ def _noting_failure(failures: list[str], what: str) -> Iterator[None]:
     except (DiskFull, OSError):
         raise  # it would fail every later run too
     except Exception as error:
-        if not is_alone() and not _is_on_every_host(error):
+        if not is_on_every_host(error):
             raise  # this host would go on to the next run, and the others wait for it in this one for ever
         failures.append(f"{what} failed: {error}")
-
-
-def _is_on_every_host(error: Exception) -> bool:
-    """All hosts see the same loss, and `once` hands each of them the errors that pass through it."""
-    frames = traceback.walk_tb(error.__traceback__)
-    return isinstance(error, Diverged) or any(frame.f_code is once.__code__ for frame, _ in frames)

@@ -47,7 +47,7 @@ def spread(own: dict[str, np.ndarray]) -> dict[str, Any]:
     return own if is_alone() else jax.make_array_from_process_local_data(shardings()[1], own)
 
 
-def for_these_devices(config: Config) -> Config:
+def for_these_devices(config: Config, auto: str = "") -> Config:
     """Like `settled`, and refuses a batch that the devices cannot share."""
     train = config.train
     if train.batch_size % (parts := jax.device_count() * train.micro_batches):
@@ -55,15 +55,18 @@ def for_these_devices(config: Config) -> Config:
             f"train.batch_size={train.batch_size} must be a multiple of {parts}: "
             f"{jax.device_count()} devices x train.micro_batches={train.micro_batches}."
         )
-    return settled(config)
+    return settled(config, auto)
 
 
-def settled(config: Config) -> Config:
-    """Settles the precision, so that the run records it, and refuses kernels that cannot run here."""
+def natural_precision() -> str:
+    return "float32" if jax.default_backend() == "cpu" else "bfloat16"
+
+
+def settled(config: Config, auto: str = "") -> Config:
+    """Settles the precision, as `auto` if given, so that the run records it. Refuses kernels that cannot run here."""
     implementations(config.model)
     train = config.train
-    natural = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-    precision = natural if train.precision == "auto" else train.precision
+    precision = (auto or natural_precision()) if train.precision == "auto" else train.precision
     return dataclasses.replace(config, train=dataclasses.replace(train, precision=precision))
 
 

@@ -17,7 +17,7 @@ from jax._src.distributed import global_state  # its key-value store has no publ
 from jax.experimental import multihost_utils
 
 from bert_jax import console
-from bert_jax.errors import UserError
+from bert_jax.errors import Diverged, UserError
 
 Result = TypeVar("Result")
 
@@ -66,10 +66,16 @@ def once(function: Callable[..., Result], *arguments: Any, **options: Any) -> Re
     try:
         result = function(*arguments, **options)
     except Exception as error:
+        vars(error)["is_on_every_host"] = True
         client.key_value_set_bytes(key, pickle.dumps((None, error)))
         raise
     client.key_value_set_bytes(key, pickle.dumps((result, None)))
     return result
+
+
+def is_on_every_host(error: Exception) -> bool:
+    """All hosts see the same loss, and `once` hands each of them the errors that pass through it."""
+    return is_alone() or isinstance(error, Diverged) or hasattr(error, "is_on_every_host")
 
 
 def own_rows(rows: int) -> slice:

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 import time
 
 import filelock
@@ -15,7 +16,7 @@ import pytest
 from support import bert_jax_command, flags, logged, run_json, small_config
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from bert_jax import UserError, pretrain
+from bert_jax import UserError, pretrain, preview
 from bert_jax.errors import Diverged, Stopped
 from bert_jax.training import journal
 
@@ -191,14 +192,21 @@ def test_too_little_room_is_known_before_training(tmp_path, monkeypatch):
 
 
 def test_a_save_that_fails_in_the_background_is_noticed_and_loses_nothing(finished, tmp_path, monkeypatch):
-    save = ocp.JsonCheckpointHandler._save_fn
+    save, wait = ocp.JsonCheckpointHandler._save_fn, ocp.CheckpointManager._wait_for_checkpointers
 
     async def full_at_step_6(handler, content, *rest):
         if content["step"] == 6:
             raise OSError(errno.ENOSPC, "No space left on device")
         await save(handler, content, *rest)
 
+    def wait_late(manager):
+        """Orbax's thread prunes unless it meets the error itself. The loop gets every chance to take it first."""
+        time.sleep(1.0 * (threading.current_thread() is not threading.main_thread()))
+        wait(manager)
+
     monkeypatch.setattr(ocp.JsonCheckpointHandler, "_save_fn", full_at_step_6)
+    monkeypatch.setattr(ocp.CheckpointManager, "_wait_for_checkpointers", wait_late)
+    after_step(monkeypatch, 7, lambda: time.sleep(0.5))
     with pytest.raises(UserError, match="No space left on device. Earlier ones are intact"):
         pretrain(small_config(**SAVING | {"train__keep_checkpoints": 1}), tmp_path / "full")
     monkeypatch.undo()
@@ -213,6 +221,14 @@ def test_a_corpus_too_small_for_an_exam_still_trains(tmp_path, capsys):
     (tmp_path / "few.txt").write_text("The cat sat. It slept.\n\nA dog ran. It barked.\n")
     result = pretrain(small_config(data__source=tmp_path / "few.txt"), tmp_path / "run")
     assert result["metrics"] == {} and result["step"] == 6 and "no exam" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("sentences, is_said", [(3, True), (400, False)])
+def test_an_exam_of_few_tokens_is_announced(tmp_path, sentences, is_said):
+    documents = (f"Tale {n} begins. " + "The cat sat on the old mat and slept there. " * sentences for n in range(25))
+    (tmp_path / "few.txt").write_text("\n\n".join(documents))
+    notes = preview(small_config(data__source=tmp_path / "few.txt"))["notes"]
+    assert any("held-out tokens" in note for note in notes) == is_said
 
 
 def test_the_exam_is_the_same_whatever_was_trained_on(tmp_path):

@@ -135,3 +135,22 @@ def test_a_probe_takes_a_limit(tmp_path):
     (whole, part), *_ = load_columns(request, request.load_experiment())
     assert [(x.name, len(x.data.pairs["order"])) for x in (whole, part)] == [("blimp", 2), ("blimp_1", 1)]
     assert whole.fingerprint != part.fingerprint
+    with pytest.raises(UserError, match="Only a probe takes a limit"):
+        Task("sst2", limit=5)
+
+
+def test_a_setting_for_one_task_outranks_those_for_all(tmp_path):
+    def settings_of(given):
+        own = Task("stories", name="own", settings={"train.steps": 9, "train.warmup": 0.5})
+        request = Request(tmp_path, tasks=[own, "stories", "stories:frozen"], task_settings=given)
+        return [x.task.settings for x in load_columns(request, request.load_experiment())[0]]
+
+    assert settings_of({"stories/train.steps": "4", "train.epochs": "2"}) == [
+        {"train.epochs": 2, "train.warmup": 0.5},
+        {"train.steps": 4},
+        {"train.epochs": 2},
+    ]
+    with pytest.raises(UserError, match="no task called 'storys'. Did you mean stories"):
+        settings_of({"storys/train.steps": "4"})
+    with pytest.raises(UserError, match="mask.rate is no setting of fine-tuning"):
+        settings_of({"stories/mask.rate": "0.4"})

@@ -10,9 +10,9 @@ import pytest
 from peer import assert_same_outputs
 from support import logged, small_run
 
-from bert_jax import UserError, export, finetune, load_model, predict
+from bert_jax import Task, UserError, export, finetune, load_model, predict
 from bert_jax.cli.main import run
-from bert_jax.config.schema import flatten
+from bert_jax.config.schema import ModelConfig, flatten
 from bert_jax.errors import Stopped
 from bert_jax.tasks import lessons
 from bert_jax.training import step
@@ -249,3 +249,11 @@ def test_mistakes(files, tuned, tmp_path, call, message):
 
     with pytest.raises(UserError, match=message):
         call(tune, tuned)
+
+
+@pytest.mark.parametrize(
+    "block, width, rate", [("bert", 128, 3e-4), ("bert", 768, 3e-5), ("modern", 128, 1e-3), ("modern", 768, 1e-4)]
+)
+def test_the_default_rate_follows_the_width_and_the_block(block, width, rate):
+    config = Task("sst2").config("classify", ModelConfig(block=block, width=width), 512, 128)
+    assert config.train.learning_rate == rate
