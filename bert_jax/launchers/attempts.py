@@ -1,7 +1,6 @@
 """A command's life on one slice: get the slice, start, watch, and begin again after a pre-emption."""
 
 import contextlib
-import itertools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -30,11 +29,11 @@ class _Interrupted(Exception):
 def check(tpu_slice: Slice, bundle: Bundle) -> None:
     """What can be refused before any slice is created."""
     seen, tpu, name = tpu_slice.look(), tpu_slice.tpu, tpu_slice.name
-    if not tpu.type and (seen.phase not in ("ready", "waiting") or (seen.is_ours and tpu.retries)):
+    if not tpu.type and (not seen.is_alive or (seen.is_ours and tpu.retries)):
         raise UserError(f"launch needs --type, such as v5litepod-16, to create {name} or to replace it.")
-    if seen.phase in ("ready", "waiting") and tpu.type not in ("", seen.type):
+    if seen.is_alive and tpu.type not in ("", seen.type):
         raise UserError(f"{name} exists as a {seen.type}, not a {tpu.type}. Use another --name, or its own --type.")
-    if seen.phase in ("ready", "waiting") and tpu.spot != seen.is_spot:
+    if seen.is_alive and tpu.spot != seen.is_spot:
         say(f"{name} exists as {'a Spot' if seen.is_spot else 'an on-demand'} slice, and is used as it is.")
     if seen.phase == "ready":
         with contextlib.suppress(ToolFailed):  # starting asks again, with patience
@@ -53,14 +52,14 @@ def _is_idle(tpu_slice: Slice) -> bool:
     if tpu_slice.seen and tpu_slice.seen.phase == "lost":
         return True
     try:
-        return not any(worker.word in ("running", "installing") for worker in tpu_slice.workers())
+        return not any(worker.is_busy for worker in tpu_slice.workers())
     except ToolFailed:
         return tpu_slice.was_idle
 
 
 def _attempts(tpu_slice: Slice, bundle: Bundle) -> Ending:
-    retries = tpu_slice.tpu.retries or 0
-    for attempt in itertools.count(1):
+    retries, attempt = tpu_slice.tpu.retries or 0, 1
+    while True:
         try:
             _acquire(tpu_slice, is_first=attempt == 1)
             outcome = _when_ready(tpu_slice, lambda: _start(tpu_slice, bundle))
@@ -75,7 +74,7 @@ def _attempts(tpu_slice: Slice, bundle: Bundle) -> Ending:
                 return Ending(f"interrupted ({cause}), with no --retries left; the same line resumes", _TERMINATED)
             say(f"{tpu_slice.name}: interrupted ({cause}). Retry {attempt} of {retries}.")
             tpu_slice.pause()
-    raise AssertionError
+            attempt += 1
 
 
 def delete(tpu_slice: Slice) -> None:
@@ -145,7 +144,7 @@ def _start(tpu_slice: Slice, bundle: Bundle) -> str:
 
 
 def _refuse_another(tpu_slice: Slice, bundle: Bundle, workers: list[Worker]) -> None:
-    if any(worker.word in ("running", "installing") and worker.job != bundle.job for worker in workers):
+    if any(worker.is_busy and worker.job != bundle.job for worker in workers):
         raise UserError(
             f"{tpu_slice.name} is busy with a different command, or with other config files. "
             f"Wait, use another --name, or stop it:\n  {tpu_slice.own_command('stop')}"

@@ -17,7 +17,7 @@ def require_reachable(job: Job) -> None:
     for name, value in _named(job):
         if name in _FOLDERS and not _in_bucket(value):
             raise UserError(f"{_shown(name, value)} is a local path, which is lost with the slice. Use gs://BUCKET/...")
-        if name in _DATA and not _is_remote_data(value) or name in _MODELS and not _is_remote_model(value):
+        if (name in _DATA and not _is_remote_data(value)) or (name in _MODELS and not _is_remote_model(value)):
             raise UserError(
                 f"{_shown(name, value)} is a local path, which the workers cannot read. "
                 "Copy it to a bucket with `gcloud storage cp --recursive`, and name it as gs://BUCKET/..."

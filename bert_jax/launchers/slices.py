@@ -29,11 +29,19 @@ class Seen(NamedTuple):
     is_ours: bool = False
     request: str = ""  # the queued resource, if it has one
 
+    @property
+    def is_alive(self) -> bool:
+        return self.phase in ("ready", "waiting")
+
 
 class Worker(NamedTuple):
     host: str
     job: str
     word: str  # as launch/worker.sh lists them
+
+    @property
+    def is_busy(self) -> bool:
+        return self.word in ("running", "installing")
 
 
 class Abandoned(BaseException):

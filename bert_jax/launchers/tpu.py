@@ -1,7 +1,6 @@
 """`launch tpu`: a command on one slice or a sweep on several, and their status, logs, stop and delete."""
 
 import contextlib
-import shlex
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +10,11 @@ from typing import Any
 from bert_jax.console import say
 from bert_jax.errors import Stopped, UserError
 from bert_jax.launchers import attempts
-from bert_jax.launchers.bundle import Bundle, bundle
+from bert_jax.launchers.bundle import bundle
 from bert_jax.launchers.job import Job, Launched, ToolFailed
 from bert_jax.launchers.paths import require_reachable
-from bert_jax.launchers.slices import ASKING_ACCOUNT, Slice
+from bert_jax.launchers.slices import Slice
+from bert_jax.launchers.tpu_dry_run import dry_action, dry_start
 from bert_jax.launchers.tpu_flags import Tpu
 
 COMMANDS = ("pretrain", "finetune", "sweep", "prepare")  # those that several hosts can run together
@@ -35,7 +35,7 @@ def start(job: Job, files: Mapping[str, bytes], tpu: Tpu) -> Launched:
         shards = [job._replace(words=(*job.words, f"--shard={index}/{tpu.slices}")) for index in range(tpu.slices)]
     bundles = {name: bundle(shard, files, tpu.env) for name, shard in zip(tpu.names, shards, strict=True)}
     if tpu.dry_run:
-        return _dry_start(tpu, bundles)
+        return dry_start(_slices(tpu), bundles)
 
     with _accounted(tpu) as slices:
         _each(slices, lambda tpu_slice: attempts.check(tpu_slice, bundles[tpu_slice.name]))
@@ -52,17 +52,9 @@ def start(job: Job, files: Mapping[str, bytes], tpu: Tpu) -> Launched:
 
 def act(action: str, tpu: Tpu) -> Launched:
     verbs = {"status": ("state", "all"), "logs": (f"logs {tpu.lines}", str(tpu.worker))}
-    verb, worker = verbs.get(action, ("stop", "all"))
+    verb, worker = verbs.get(action, ("stop", "all"))  # `delete` stops first, so that the run saves
     if tpu.dry_run:
-        lines = []
-        for tpu_slice in _slices(tpu):
-            lines += [
-                ASKING_ACCOUNT,
-                *_looking(tpu_slice),
-                tpu_slice.asking(verb, worker),
-                *[tpu_slice.deletion()] * (action == "delete"),
-            ]
-        return Launched({"commands": lines}, "\n".join(map(shlex.join, lines)))
+        return dry_action(_slices(tpu), verb, worker, deletes=action == "delete")
 
     def one(tpu_slice: Slice) -> dict[str, Any]:
         seen, record = tpu_slice.look(), dict[str, Any]()
@@ -141,33 +133,3 @@ def _record(tpu_slice: Slice) -> dict[str, Any]:
     seen = tpu_slice.seen
     assert seen
     return {"name": tpu_slice.name, "state": seen.state or seen.phase, "type": seen.type, "ours": seen.is_ours}
-
-
-def _looking(tpu_slice: Slice) -> list[list[str]]:
-    return [tpu_slice.listing("queued-resources"), tpu_slice.listing("tpu-vm")]
-
-
-def _dry_start(tpu: Tpu, bundles: Mapping[str, Bundle]) -> Launched:
-    commands, text = [], []
-    for tpu_slice in _slices(tpu):
-        packed, ask = bundles[tpu_slice.name], tpu_slice.asking
-        steps = {
-            "Ask for the account, whose hash is ACCOUNT_HASH": [ASKING_ACCOUNT],
-            f"Look for {tpu_slice.name}, and again at each poll": _looking(tpu_slice),
-            "If it is absent": [tpu_slice.creation()] * bool(tpu.type),
-            "When it is ready": [ask("state")],
-            "If it is idle": [tpu_slice.copying(packed), tpu_slice.installing(packed), ask(f"start {packed.job}")],
-            "At each poll, until the command ends": [ask("state"), ask("news")] * tpu.waits,
-            "If only some workers are still running": [ask("stop")],
-            f"If it is ours, and was pre-empted{' or has ended' * tpu.delete}": [tpu_slice.deletion()],
-        }
-        for condition, lines in steps.items():
-            text += [f"# {condition}:", *map(shlex.join, lines)] * bool(lines)
-            commands += lines
-        own = [name for name in packed.members if not name.startswith("code/")]
-        text.append(f"# {packed.name} holds {len(packed.members) - len(own)} files of code, and {shlex.join(own)}.")
-        for name in ("requirements.txt", "command.sh"):
-            content = packed.members[name].decode(errors="backslashreplace")
-            text += [f"# {name}:", *(f"#   {line}" for line in content.splitlines())]
-    members = {packed.name: list(packed.members) for packed in bundles.values()}
-    return Launched({"commands": commands, "bundles": members}, "\n".join(text))
