@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from bert_jax.batches.packing import Slices, frame, offsets
+from bert_jax.batches.packing import Slices
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike
 from bert_jax.pretrained.model import Model
 from bert_jax.probes.base import Probe, left_out, look_alike
+from bert_jax.probes.blanks import with_blanks
 from bert_jax.probes.facts import Fact, Relation, read_facts
 from bert_jax.text.folders import existing
 from bert_jax.text.streams import read_lines
@@ -92,12 +93,11 @@ class Lama(Probe):
 
     def _ranks(self, model: Model, tokens: Tokens, facts_F: np.ndarray, places_F: np.ndarray) -> np.ndarray:
         """Where each object comes among the guesses, from 0; or GUESSES if it is not there."""
-        inputs = frame(model.vocabulary, Slices(tokens.ids, tokens.starts[facts_F], tokens.starts[facts_F + 1]))
-        reads_F = 1 + places_F - tokens.starts[facts_F]
-        inputs.ids[offsets(inputs.sizes_N) + reads_F] = model.vocabulary.mask
+        texts = Slices(tokens.ids, tokens.starts[facts_F], tokens.starts[facts_F + 1])
+        inputs = with_blanks(model.vocabulary, texts, places_F)
         allowed_V = self._allowed(model, tokens.ids[places_F])
         count = min(GUESSES, int(allowed_V.sum()))
-        _, guesses_FxC = model.read(inputs._replace(reads=reads_F), "best_tokens", count, allowed=allowed_V)
+        _, guesses_FxC = model.read(inputs, "best_tokens", count, allowed=allowed_V)
         is_right_FxC = guesses_FxC == tokens.ids[places_F, None]
         return np.where(is_right_FxC.any(1), is_right_FxC.argmax(1), GUESSES)
 

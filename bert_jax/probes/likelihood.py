@@ -10,6 +10,7 @@ from bert_jax.errors import UserError
 from bert_jax.files import PathLike
 from bert_jax.pretrained.load import load_model
 from bert_jax.pretrained.model import Model, as_list
+from bert_jax.probes.blanks import with_blanks
 from bert_jax.text.tokens import Tokens, tokenize
 
 LONGEST_MASKED = 1024  # tokens in a sentence, whose masked copies hold the square of that
@@ -66,10 +67,9 @@ def _masked_tokens(model: Model, texts: Slices) -> np.ndarray:
     choices_MxC = np.zeros((len(masked_M), CHOICES), np.int32)
     choices_MxC.flat[slots_n] = texts.ids
     owners_M = texts.ends_N.searchsorted(masked_M, "right")
-    inputs = frame(model.vocabulary, Slices(texts.ids, texts.begins_N[owners_M], texts.ends_N[owners_M]))
-    reads_M = 1 + masked_M - texts.begins_N[owners_M]
-    inputs.ids[offsets(inputs.sizes_N) + reads_M] = model.vocabulary.mask
-    return model.read(inputs._replace(reads=reads_M), "log_probabilities", choices=choices_MxC)[copies_n, choices_n]
+    copies = Slices(texts.ids, texts.begins_N[owners_M], texts.ends_N[owners_M])
+    inputs = with_blanks(model.vocabulary, copies, masked_M)
+    return model.read(inputs, "log_probabilities", choices=choices_MxC)[copies_n, choices_n]
 
 
 def _share_copies(texts: Slices) -> np.ndarray:
@@ -81,6 +81,8 @@ def _share_copies(texts: Slices) -> np.ndarray:
         for at in range(begin, end, width):
             context = spelled[begin:at], spelled[at + width : end]
             slot = last_slots.get(context, -1) + 1
-            last_slots[context] = slot if slot % CHOICES else CHOICES * next(copies)
-            slots.append(last_slots[context])
+            if slot % CHOICES == 0:  # the context has no copy yet, or its copy is full
+                slot = CHOICES * next(copies)
+            last_slots[context] = slot
+            slots.append(slot)
     return np.array(slots)

@@ -65,7 +65,8 @@ def correlation(sentences: Sequence[Sentence], guesses: Iterable[np.ndarray]) ->
     by_length = collections.defaultdict(list)
     for sentence, guess in zip(sentences, guesses, strict=True):
         if len(sentence.words) in RANKED_LENGTHS:
-            gold = gold_geometry(sentence.heads)[0 if guess.ndim == 3 else 1]
+            distances_WxW, depths_W = gold_geometry(sentence.heads)
+            gold = distances_WxW if guess.ndim == 3 else depths_W
             by_length[len(sentence.words)].append(spearman(guess, gold).reshape(len(guess), -1).mean(1))
     return np.mean([np.mean(own, 0) for own in by_length.values()], 0) if by_length else None
 
