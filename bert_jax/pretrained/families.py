@@ -7,6 +7,8 @@ from bert_jax.objectives.task import Head
 
 Names = dict[str, str]  # our layer -> theirs. Several of theirs, with spaces between, are joined into one of ours.
 
+POOLED_KINDS = ("classify", "regress")  # the tasks with one answer for a whole text
+
 
 @dataclass(frozen=True)
 class Family:
@@ -22,10 +24,11 @@ class Family:
     activations: tuple[str, ...] = ("gelu",)  # those that it applies everywhere that we do
     skips_positions: bool = False  # positions begin after the padding token's id
     causal_class: str = ""
+    qa_output: str = "qa_outputs"
 
     def hidden(self, kind: str) -> str:
         """The hidden layer that its head for this kind of task has."""
-        return self.pooled_hidden if kind in ("classify", "regress") or self.pooled_hidden == "gelu_norm" else ""
+        return self.pooled_hidden if kind in POOLED_KINDS or self.pooled_hidden == "gelu_norm" else ""
 
     def names(self, config: ModelConfig, head: Head | None) -> Names:
         encoder = dict(self.stem)
@@ -35,8 +38,8 @@ class Family:
         heads = self.heads
         if head:
             heads = dict(self.pooled) if self.hidden(head.kind) else {}
-            if head.kind in ("tag", "qa"):
-                heads["task.output"] = "qa_outputs" if head.kind == "qa" and self.base != "model" else "classifier"
+            if head.kind not in POOLED_KINDS:
+                heads["task.output"] = self.qa_output if head.kind == "qa" else "classifier"
         return {ours: _within(self.base, theirs) for ours, theirs in encoder.items()} | heads
 
 
@@ -148,6 +151,7 @@ MODERNBERT = Family(
     decoder="decoder",
     pooled={"task.hidden": "head.dense", "task.norm": "head.norm", "task.output": "classifier"},
     pooled_hidden="gelu_norm",
+    qa_output="classifier",
 )
 FAMILIES = {
     "bert": BERT,
@@ -180,15 +184,13 @@ def nearest_family(config: ModelConfig, token_objective: str, began_as: str | No
         return "albert"
     if began_as in ("roberta", "xlm-roberta"):
         return began_as
-    return (
-        "electra"
-        if began_as == "electra" or token_objective == "rtd" or config.embedding_width != config.width
-        else "bert"
-    )
+    if began_as == "electra" or token_objective == "rtd" or config.embedding_width != config.width:
+        return "electra"
+    return "bert"
 
 
 def their_tensors(path: str, names: Names) -> list[str]:
-    """The tensors that make up our weight at `path`. None where the family has no place for it."""
+    """The tensors that make up our weight at `path`. Empty where the family has no place for it."""
     layer, _, leaf = path.rpartition(".")
     theirs = names.get(path) or names.get(layer, "")
     return [f"{name}.{'bias' if leaf == 'bias' else 'weight'}" for name in theirs.split()]

@@ -29,12 +29,11 @@ def load_model(name: PathLike | Model, step: int | None = None, cache_dir: PathL
     if isinstance(name, Model):
         return name
     name, folder = os.fspath(name), to_path(name)
-    if (
-        folder.parent.name == "checkpoints"
-        and folder.name.isdigit()
-        and (folder.parent.parent / "config.json").exists()
-    ):
-        return _pretrained(name, folder.parent.parent, int(folder.name))
+    run = folder.parent.parent
+    if folder.parent.name == "checkpoints" and folder.name.isdigit() and (run / "config.json").exists():
+        if step not in (None, int(folder.name)):
+            raise UserError(f"--model={name} names one step, and --step={step} another. Give only one of them.")
+        return _pretrained(name, run, int(folder.name))
     if (folder / "sweep.json").exists():
         raise UserError(f"--model: {name} is a sweep. Name one of its runs, as in {name}/ARM/seed-0.")
     if is_local(name) and os.path.isfile(folder):
@@ -105,16 +104,5 @@ def _fine_tuned(name: str, seed: epath.Path) -> Model:
     usage = {"trained_length": max(config.data.length, record["start"]["trained_length"]), "length": config.data.length}
     usage |= {"pairs": record["task"]["pairs"], "threshold": record["threshold"]}
     family, size, causal = (record["start"][key] for key in ("family", "vocab_size", "causal"))
-    return Model(
-        name,
-        family,
-        config.model,
-        load_vocabulary(tokenizer, "--model"),
-        tokenizer,
-        size,
-        params,
-        causal,
-        head,
-        record,
-        usage,
-    )
+    vocabulary = load_vocabulary(tokenizer, "--model")
+    return Model(name, family, config.model, vocabulary, tokenizer, size, params, causal, head, record, usage)

@@ -14,7 +14,8 @@ from bert_jax.config.schema import ModelConfig, flatten
 from bert_jax.console import say
 from bert_jax.errors import UserError
 from bert_jax.objectives.task import Head
-from bert_jax.pretrained.reader import Reader, read_in_batches
+from bert_jax.pretrained.inference import read_in_batches
+from bert_jax.pretrained.reader import Reader
 from bert_jax.text.tokens import Tokens, tokenize
 from bert_jax.text.vocabulary import Vocabulary
 from bert_jax.training.devices import shardings
@@ -73,9 +74,13 @@ class Model:
     @property
     def why_no_tokens(self) -> str:
         """A sentence, or nothing if it does predict them."""
-        reason = f"fine-tuned to {self.head.kind}" if self.head else "saved without a head that predicts tokens"
-        reason = "trained to detect replaced tokens" if "detector" in self.params else reason
-        return "" if self.predicts_tokens else f"{self.name} gives no probabilities of tokens: it was {reason}."
+        if self.predicts_tokens:
+            return ""
+        if "detector" in self.params:
+            reason = "trained to detect replaced tokens"
+        else:
+            reason = f"fine-tuned to {self.head.kind}" if self.head else "saved without a head that predicts tokens"
+        return f"{self.name} gives no probabilities of tokens: it was {reason}."
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -46,12 +46,14 @@ def load_published(name: str, settings: dict[str, Any]) -> Model:
 
 
 def _our_weights(
-    name: str, tensors: Tensors, family: Family, config: ModelConfig, head: Head | None, vocab_size: int, first: int
+    name: str, tensors: Tensors, family: Family, config: ModelConfig, head: Head | None, vocab_size: int, skipped: int
 ) -> dict[str, Any]:
+    """`skipped` is the number of rows in their table of positions that come before the first position."""
     names, weights = family.names(config, head), {}
     _untangle(name, tensors, family, config)
     shapes = {path: shape for path, shape in _shapes(config, vocab_size, head).items() if their_tensors(path, names)}
     found = {path for path in shapes if any(key in tensors for key in their_tensors(path, names))}
+    # A head of pre-training may be absent, but not in part. A pooler alone is no sign of one: any model may have it.
     parts = {"embeddings", "encoder", "task"} | {path.split(".")[0] for path in found if ".pooler." not in path}
     for path, shape in shapes.items():
         if path.split(".")[0] not in parts:
@@ -62,7 +64,10 @@ def _our_weights(
         weight = np.concatenate([tensors.pop(key) for key in theirs]) if theirs[1:] else tensors.pop(theirs[0])
         if path == "embeddings.tokens" and len(weight) == vocab_size:
             weight = np.pad(weight, ((0, padded(vocab_size) - vocab_size), (0, 0)))
-        weight = weight[first:] if path == "embeddings.positions" else weight.T if path.endswith("kernel") else weight
+        elif path == "embeddings.positions":
+            weight = weight[skipped:]
+        elif path.endswith("kernel"):
+            weight = weight.T
         if weight.shape != shape:
             raise UserError(
                 f"--model: in {name}, {theirs[0]} does not have the shape that config.json gives it. "

@@ -1,29 +1,16 @@
 """A trained encoder on packed texts. Shapes: B rows, T tokens, R positions read, D width, V vocabulary, C choices."""
 
-import functools
-import math
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from bert_jax.batches.packing import Inputs, Packing
 from bert_jax.config.schema import ModelConfig
-from bert_jax.console import progress
-from bert_jax.errors import UserError
 from bert_jax.model.encoder import Batch, Embeddings, Encoder
 from bert_jax.model.ops.attention import sees
 from bert_jax.model.ops.dropout import fold
 from bert_jax.model.ops.norm import layer_norm
-from bert_jax.model.ops.platform import is_cpu
 from bert_jax.objectives.task import Head, TaskHead, task_loss
 from bert_jax.objectives.tokens import TokenHead
-from bert_jax.training.devices import own_part, shardings, spread
 
 
 class Reader(nn.Module):
@@ -82,46 +69,3 @@ class Reader(nn.Module):
     def __call__(self, batch: Batch) -> dict[str, dict[str, jax.Array]]:
         assert self.head
         return {"task": {"loss": task_loss(self.head.kind, self.task_logits(batch), batch)}}
-
-
-@functools.cache
-def _compiled(reader: Reader, method: str, options: tuple) -> Callable:
-    def read(params: Any, batch: Batch, shared: Batch) -> Any:
-        with jax.default_matmul_precision("highest" if reader.dtype == "float32" else None):
-            return reader.apply({"params": params}, {**batch, **shared}, *options, method=method)
-
-    copied, split = shardings()
-    return jax.jit(read, in_shardings=(copied, split, copied), out_shardings=copied)
-
-
-def read_in_batches(
-    reader: Reader, params: Any, inputs: Inputs, method: str, *options: Any, **arrays: np.ndarray
-) -> Iterator[tuple[np.ndarray, Any]]:
-    """The numbers of some reads, and what `method` gives for them. `allowed` is for all; other arrays are by read."""
-    shared = {name: arrays.pop(name) for name in ["allowed"] if name in arrays}
-    tokens = (1024 if is_cpu() else 16384) * jax.device_count()  # a CPU is fastest on what fits its cache
-    packing = Packing(inputs, max(jax.device_count(), round(tokens / inputs.sizes_N.mean())), jax.device_count())
-    read, waiting = _compiled(reader, method, options), []
-    with progress("reading", total=len(packing), unit="batch") as bar:
-        for number in range(len(packing)):
-            batch, reads_BxR = packing.batch(number)
-            batch |= {name: x[reads_BxR] for name, x in arrays.items()}
-            waiting.append((reads_BxR, read(params, spread(own_part(batch)), shared)))
-            while len(waiting) > (number + 1 < len(packing)):  # one batch behind, so that the device never idles
-                yield _used(*waiting.pop(0))
-                bar.update()
-
-
-def room_for_vectors(shape: tuple[int, ...]) -> np.ndarray:
-    """In a nameless file, for those of every token of a large set outgrow the memory. A full disk would be fatal."""
-    if (needed := 2 * math.prod(shape)) > (free := shutil.disk_usage(tempfile.gettempdir()).free):
-        raise UserError(
-            f"The vectors take {needed / 1e9:.1f} GB, and {tempfile.gettempdir()} has {free / 1e9:.1f} GB free. "
-            "Set TMPDIR to a folder with room, or ask for fewer --layers."
-        )
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, np.float16, shape=shape))
-
-
-def _used(reads_BxR: np.ndarray, outputs: Any) -> tuple[np.ndarray, Any]:
-    return reads_BxR[reads_BxR >= 0], jax.tree.map(lambda x: np.asarray(x)[reads_BxR >= 0], outputs)

@@ -6,7 +6,7 @@ from bert_jax.config.resolve import parse
 from bert_jax.config.schema import ModelConfig
 from bert_jax.errors import UserError
 from bert_jax.objectives.task import Head
-from bert_jax.pretrained.families import FAMILIES, TASK_CLASSES, Family
+from bert_jax.pretrained.families import FAMILIES, POOLED_KINDS, TASK_CLASSES, Family
 from bert_jax.pretrained.model import LONGEST_TEXT, Model
 
 Settings = dict[str, Any]
@@ -78,7 +78,7 @@ def head_of(name: str, settings: Settings, family: Family) -> Head | None:
     named = {int(number): label for number, label in settings.get("id2label", {}).items()}
     labels = tuple(str(named.get(n, f"LABEL_{n}")) for n in range(len(named) or settings.get("num_labels", 2)))
     kind = "regress" if kind == "classify" and len(labels) == 1 else kind
-    pools_mean = kind in ("classify", "regress") and settings.get("classifier_pooling") == "mean"
+    pools_mean = kind in POOLED_KINDS and settings.get("classifier_pooling") == "mean"
     fitted = settings.get("bert_jax", {}).get("head", {})
     return Head(kind, labels if kind in ("classify", "tag") else (), family.hidden(kind), pools_mean, **fitted)
 
@@ -97,7 +97,8 @@ def to_settings(model: Model) -> Settings:
         }
         settings |= {"layer_types": ["full_attention"] * config.layers, "global_attn_every_n_layers": 1}
         settings |= {"rope_parameters": {"full_attention": _ROTARY, "sliding_attention": _ROTARY}}
-        settings |= {"max_position_embeddings": LONGEST_TEXT, "classifier_pooling": "cls"}
+        settings["max_position_embeddings"] = LONGEST_TEXT
+        settings["classifier_pooling"] = "mean" if model.head and model.head.pools_mean else "cls"
     else:
         settings["hidden_act"] = "gelu_new" if config.activation == "gelu_tanh" else "gelu"
         settings["max_position_embeddings"] = config.positions + (vocabulary.pad + 1) * family.skips_positions

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from bert_jax.batches.packing import Inputs, Slices, frame, offsets, ranges
+from bert_jax.pretrained.inference import read_in_batches, room_for_vectors
 from bert_jax.pretrained.model import Model
-from bert_jax.pretrained.reader import read_in_batches, room_for_vectors
 from bert_jax.probes.conllu import Sentence
 from bert_jax.text.tokens import tokenize
 from bert_jax.text.vocabulary import Vocabulary

@@ -11,12 +11,16 @@ from bert_jax.tasks.sheet import Marks, Prediction, Sheet, windows
 from bert_jax.text.tokens import tokenize
 
 _LONGEST_QUESTION, _LONGEST_STEP, _CANDIDATES = 64, 128, 20  # BERT's
+_NO_ANSWER = {"answer": "", "start": None, "end": None}
+
+
+def withheld_below(threshold: float, predictions: list[Prediction]) -> list[Prediction]:
+    """Gives no answer where the margin is under the threshold."""
+    return [row if row["margin"] is None or row["margin"] >= threshold else row | _NO_ANSWER for row in predictions]
 
 
 class Answers(Sheet):
     """A window is read at its context's tokens, after one read that stands for "not here"."""
-
-    threshold: float | None = None  # it gives no answer where `margin` is below this
 
     def encode(self) -> Inputs:
         numbers: dict[str, int] = {}
@@ -69,9 +73,8 @@ class Answers(Sheet):
             if begin == end:
                 continue
             start_scores, end_scores = logits[null + 1 : null + 1 + end - begin].T
-            starts = (
-                owned_begin - begin + np.argsort(-start_scores[owned_begin - begin : owned_end - begin])[:_CANDIDATES]
-            )
+            owned = np.arange(owned_begin - begin, owned_end - begin)  # an answer must start in these
+            starts = owned[np.argsort(-start_scores[owned])[:_CANDIDATES]]
             ends = np.minimum(starts[:, None] + np.arange(self.head.longest_answer), end - begin - 1)
             sums = start_scores[starts, None] + end_scores[ends]
             at = np.unravel_index(sums.argmax(), sums.shape)
@@ -80,12 +83,8 @@ class Answers(Sheet):
 
         predictions: list[Prediction] = []
         for question, (score, start, end), null in zip(self.examples, best, nulls_N.tolist(), strict=True):
-            margin = score - null if end > start else None
-            is_given = margin is not None and (self.threshold is None or margin >= self.threshold)
-            answer = {"answer": question.context[start:end], "start": start, "end": end}
-            predictions.append(
-                (answer if is_given else {"answer": "", "start": None, "end": None}) | {"margin": margin}
-            )
+            found = {"answer": question.context[start:end], "start": start, "end": end, "margin": score - null}
+            predictions.append(found if end > start else _NO_ANSWER | {"margin": None})
         return predictions
 
     def best_threshold(self, predictions: list[Prediction]) -> float:

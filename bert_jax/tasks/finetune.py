@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from etils import epath
 
-from bert_jax.config.schema import INCIDENTAL, differences, flatten
+from bert_jax.config.schema import INCIDENTAL, flatten
 from bert_jax.console import say
 from bert_jax.errors import Diverged, UserError
-from bert_jax.files import PathLike, read_record, to_path, write_record, write_whole
+from bert_jax.files import PathLike, to_path, write_record, write_whole
 from bert_jax.objectives.task import Head
-from bert_jax.pretrained.families import FAMILIES
+from bert_jax.pretrained.families import FAMILIES, POOLED_KINDS
 from bert_jax.pretrained.load import TUNED_WEIGHTS, load_model
 from bert_jax.pretrained.model import Model
 from bert_jax.pretrained.tensors import to_safetensors
 from bert_jax.tasks.answering import Answers
 from bert_jax.tasks.data.examples import content
 from bert_jax.tasks.data.load import Dataset, hold_out, load_dataset
+from bert_jax.tasks.folder import claim, finished_seeds
 from bert_jax.tasks.kinds import answer, make_sheet
 from bert_jax.tasks.lessons import Lessons
 from bert_jax.tasks.predict import with_texts, write_predictions
@@ -30,7 +31,7 @@ from bert_jax.tasks.task import Task
 from bert_jax.training.devices import describe_devices, settled
 from bert_jax.training.hosts import once
 from bert_jax.training.loop import train
-from bert_jax.training.workdir import digest, exclusive, provenance, recording_failure, require_folder, require_unused
+from bert_jax.training.workdir import digest, exclusive, recording_failure, require_folder
 
 THRESHOLD_SHARE = 0.1  # of the training questions, set aside to choose when to give no answer
 
@@ -44,12 +45,13 @@ def finetune(
     dataset = load_dataset(task.files)
     for note in dataset.notes:
         say(note)
-    return Tuning(load_model(model, cache_dir=cache_dir), task, dataset).run(
-        to_path(workdir), "fine-tuning", keeps_models=True
-    )
+    tuning = Tuning(load_model(model, cache_dir=cache_dir), task, dataset)
+    return tuning.run(to_path(workdir), "fine-tuning", keeps_models=True)
 
 
 class Tuning:
+    """One model on one task. Making it encodes the texts, once for all seeds."""
+
     def __init__(self, start: Model, task: Task, dataset: Dataset, seed_offset: int = 0) -> None:
         self.start, self.task, self.dataset = start, task, dataset
         # Runs are all tuned with the same dropout, whatever they were pre-trained with.
@@ -61,32 +63,28 @@ class Tuning:
         head, precision = _fresh_head(start, task, dataset), config.train.precision
         self.model = dataclasses.replace(start, config=config.model, params=encoder, head=head, precision=precision)
 
-        examples, self.tuning = dataset.train, dataset.train[:0]
+        examples, self.set_aside = dataset.train, dataset.train[:0]
         if dataset.kind == "qa" and not all(question.answers for question in examples):
-            examples, self.tuning = hold_out(examples, THRESHOLD_SHARE)
+            examples, self.set_aside = hold_out(examples, THRESHOLD_SHARE)
         sheet = make_sheet(examples, self.model, length)
         if (head := sheet.fitted_head()) != self.model.head:
             self.model = dataclasses.replace(self.model, head=head)
             sheet = make_sheet(examples, self.model, length)
         if not len(sheet.inputs.reads):
             raise UserError("The tokenizer finds no tokens in the training texts. Check --text_column.")
-        self.lessons, self.evaluation = (
-            Lessons(sheet, self.model, config.train),
-            make_sheet(dataset.eval, self.model, length),
-        )
+        self.lessons = Lessons(sheet, self.model, config.train)
+        self.evaluation = make_sheet(dataset.eval, self.model, length)
         self.config = task.with_steps(config, len(self.lessons.packing))
 
     def run(self, workdir: epath.Path, label: str, keeps_models: bool) -> dict[str, Any]:
         began, first = time.perf_counter(), self.config.seed
         with exclusive(workdir):
             once(self._record_start, workdir, keeps_models)
-            runs = once(_finished_seeds, workdir)
+            runs = once(finished_seeds, workdir)
             with recording_failure(workdir):
                 for seed in range(first, first + self.task.seeds):
                     if seed not in runs:
-                        runs[seed] = self._run_seed(
-                            workdir / f"seed-{seed}", seed, f"{label}, seed {seed}", keeps_models
-                        )
+                        runs[seed] = self._run_seed(workdir, seed, label, keeps_models)
             result = self._summary([runs[seed] for seed in sorted(runs)]) | {"seconds": time.perf_counter() - began}
             once(write_record, workdir / "result.json", result)
         return result
@@ -95,7 +93,7 @@ class Tuning:
         dataset = self.dataset
         record = {
             "config": dataclasses.asdict(self.config),
-            "head": json.loads(json.dumps(dataclasses.asdict(self.lessons.sheet.head))),
+            "head": json.loads(json.dumps(dataclasses.asdict(self.lessons.sheet.head))),  # tuples become lists
             "task": dataclasses.asdict(self.task.files) | {"pairs": len(content(dataset.train[0])) > 1},
             "data": {
                 "fingerprint": dataset.fingerprint,
@@ -104,34 +102,24 @@ class Tuning:
             },
             "start": self.start.origin,
         }
-        if not (workdir / "config.json").exists():
-            require_unused(workdir)
-            write_record(workdir / "config.json", record | describe_devices(self.config) | provenance())
-        elif "head" not in (held := read_record(workdir / "config.json")):
-            raise UserError(f"{workdir} holds a pre-training run. Use another --workdir.")
-        else:
-            changed = differences(held["config"], record["config"])
-            changes = [f"{name} is {there} there and {here} here" for name, (there, here) in changed.items()]
-            changes += ["its examples differ"] * (held["data"] != record["data"])
-            changes += ["its head differs (--frozen, --layers)"] * (held["head"] != record["head"])
-            changes += ["it began with other weights"] * (held["start"]["fingerprint"] != self.start.fingerprint)
-            if changes:
-                raise UserError(f"{workdir} holds another run: {'; '.join(changes)}. Use another --workdir.")
+        claim(workdir, record | describe_devices(self.config))
         if keeps_models:
             self.model.vocabulary.save(workdir / "tokenizer")
 
-    def _run_seed(self, folder: epath.Path, seed: int, label: str, keeps_model: bool) -> dict[str, Any]:
-        settings, threshold = self.config.train, None
-        trained, journal = train(self.lessons.job(seed, settings.steps), settings, seed, folder, label)
+    def _run_seed(self, workdir: epath.Path, seed: int, label: str, keeps_model: bool) -> dict[str, Any]:
+        folder, settings, threshold = workdir / f"seed-{seed}", self.config.train, None
+        trained, journal = train(
+            self.lessons.job(seed, settings.steps), settings, seed, folder, f"{label}, seed {seed}"
+        )
         model = dataclasses.replace(self.model, params=self.lessons.whole_weights(trained, settings))
         if not all(np.isfinite(weight).all() for weight in flatten(model.params["task"]).values()):
             raise Diverged("The last step left weights that are not numbers. Try a lower train.learning_rate.")
-        if self.tuning:
-            sheet = Answers(self.tuning, model, self.config.data.length)
+        if self.set_aside:
+            sheet = Answers(self.set_aside, model, self.config.data.length)
             threshold = sheet.best_threshold(answer(sheet, model))
         predictions = answer(self.evaluation, model, threshold)
         marks = Marks({}, {})
-        if self.dataset.eval[0][-1] is not None:
+        if self.dataset.eval[0][-1] is not None:  # its labels are not hidden
             marks = self.evaluation.mark(predictions)
             marks.metrics.setdefault(self.dataset.metric, 0.0)  # a constant has no correlation, but must count
         answers = {
@@ -188,13 +176,9 @@ def fingerprint(task: Task, dataset: Dataset) -> str:
     return digest(json.dumps([dataset.fingerprint, task.frozen, task.layers, settings]).encode())
 
 
-def _finished_seeds(workdir: epath.Path) -> dict[int, dict[str, Any]]:
-    return {run["seed"]: run for run in map(read_record, workdir.glob("seed-*/result.json"))}
-
-
 def _fresh_head(start: Model, task: Task, dataset: Dataset) -> Head:
     """Never a pooler from pre-training, which only arms with a sentence loss would have."""
-    kind, is_pooled = dataset.kind, dataset.kind in ("classify", "regress")
+    kind, is_pooled = dataset.kind, dataset.kind in POOLED_KINDS
     labels = tags_for(dataset.labels) if kind == "tag" else dataset.labels
     if task.frozen:  # [CLS] means something only after a sentence loss or fine-tuning, so this pools the mean
         layers = start.check_layers(task.layers or range(max(1, start.depth - 3), start.depth + 1))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bert_jax.pretrained.model import Model
-from bert_jax.tasks.answering import Answers
+from bert_jax.tasks.answering import Answers, withheld_below
 from bert_jax.tasks.sheet import Prediction, Sheet
 from bert_jax.tasks.tagging import Tags
 from bert_jax.tasks.whole_texts import Classes, Scores
@@ -19,7 +19,8 @@ def make_sheet(examples: list[Any], model: Model, length: int) -> Sheet:
 
 
 def answer(sheet: Sheet, model: Model, threshold: float | None = None) -> list[Prediction]:
-    if isinstance(sheet, Answers):
-        sheet.threshold = threshold
+    """Only a model that answers questions may have a `threshold`."""
     has_reads = len(sheet.inputs.reads)  # not if no sentence to tag has a token
-    return sheet.decode(model.read(sheet.inputs, "task_logits") if has_reads else np.zeros((0, sheet.head.outputs)))
+    logits = model.read(sheet.inputs, "task_logits") if has_reads else np.zeros((0, sheet.head.outputs))
+    predictions = sheet.decode(logits)
+    return predictions if threshold is None else withheld_below(threshold, predictions)

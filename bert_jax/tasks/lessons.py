@@ -12,8 +12,8 @@ from bert_jax.batches.hashing import dropout_keys
 from bert_jax.batches.packing import Inputs, Packing, ranges
 from bert_jax.config.schema import TrainConfig
 from bert_jax.model.encoder import padded
+from bert_jax.pretrained.inference import room_for_vectors
 from bert_jax.pretrained.model import Model
-from bert_jax.pretrained.reader import room_for_vectors
 from bert_jax.tasks.sheet import Sheet
 from bert_jax.tasks.whole_texts import Scores
 from bert_jax.training.devices import own_part
@@ -58,16 +58,15 @@ class Lessons:
             batches_S, texts_N = self.shuffle(seed, epoch)
             rows, reads_BxR = self.packing.batch(batches_S[turn], texts_N)
             places_B = step * len(reads_BxR) + np.arange(len(reads_BxR))
-            return own_part(
-                rows
-                | {
-                    **({} if features is None else {"features": features[reads_BxR]}),
-                    "is_read": reads_BxR >= 0,
-                    "labels": self.labels[reads_BxR],
-                    "task_weights": self.weights[reads_BxR] * (reads_BxR >= 0),
-                    "dropout_keys": dropout_keys(seed, places_B),
-                }
-            )
+            rows |= {
+                "is_read": reads_BxR >= 0,
+                "labels": self.labels[reads_BxR],
+                "task_weights": self.weights[reads_BxR] * (reads_BxR >= 0),
+                "dropout_keys": dropout_keys(seed, places_B),
+            }
+            if features is not None:
+                rows["features"] = features[reads_BxR]
+            return own_part(rows)
 
         def count(batch: Batch) -> dict[str, float]:
             return {

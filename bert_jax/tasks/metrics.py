@@ -92,19 +92,17 @@ def entity_scores(gold: Sequence[Sequence[Entity]], predicted: Sequence[Sequence
 
 def answer_scores(questions: Sequence[Question], predicted: Sequence[str]) -> Scores:
     """SQuAD's scores. The empty string says that there is no answer."""
-    rows = [
-        (
-            bool(question.answers),
-            _normalise(guess, _is_unspaced(question)) in _golds(question),
-            answer_f1(question, guess),
-        )
-        for question, guess in zip(questions, predicted, strict=True)
-    ]
-    parts = {"answerable_": [row for row in rows if row[0]], "unanswerable_": [row for row in rows if not row[0]]}
+    rows = list(zip(questions, predicted, strict=True))
+    exact = [_normalise(guess, _is_unspaced(question)) in _golds(question) for question, guess in rows]
+    f1 = [answer_f1(question, guess) for question, guess in rows]
+    parts = {
+        "answerable_": [n for n, question in enumerate(questions) if question.answers],
+        "unanswerable_": [n for n, question in enumerate(questions) if not question.answers],
+    }
     scores = {}
-    for prefix, part in {"": rows, **(parts if all(parts.values()) else {})}.items():
-        scores[f"{prefix}exact_match"] = _share(sum(row[1] for row in part), len(part))
-        scores[f"{prefix}f1"] = _share(sum(row[2] for row in part), len(part))
+    for prefix, part in {"": range(len(rows)), **(parts if all(parts.values()) else {})}.items():
+        scores[f"{prefix}exact_match"] = _share(sum(exact[n] for n in part), len(part))
+        scores[f"{prefix}f1"] = _share(sum(f1[n] for n in part), len(part))
     return scores
 
 

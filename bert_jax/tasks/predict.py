@@ -41,23 +41,18 @@ def predict(
     model = load_model(model, cache_dir=cache_dir)
     if not model.head:
         raise UserError(f"{model.name} has no head for a task. Train one with `finetune`, or use `fill-mask`.")
-    kind, trained_on = model.head.kind, dict(model.record.get("task") or {"task": model.head.kind})
-    wants_pairs = trained_on.pop("pairs", model.usage.get("pairs"))
+    kind, wants_pairs = model.head.kind, model.usage.get("pairs")  # None if a published model does not say
     if isinstance(data, str | os.PathLike):
-        given = {name: value for name, value in columns.items() if value}
-        if wants_pairs and not trained_on.get("pair_column"):
-            trained_on["pair_column"] = "pair"  # so that each line of plain text is split in two
-        rows = read_new(kind, os.fspath(data), Files(**trained_on | {"encoding": "utf-8"} | given), given)
-        if wants_pairs is None and all(
-            isinstance(row, Labelled) and not row.pair and row.text.count("\t") == 1 for row in rows if row
-        ):
-            rows = [row and _example(kind, row.text.split("\t")) for row in rows]  # a published model of pairs
+        rows = _read_file(model, kind, os.fspath(data), columns)
     else:
         rows = [_example(kind, item) for item in data]
     examples = [row for row in rows if row]
-    if examples and wants_pairs not in (None, len(content(examples[0])) > 1):
+    are_pairs = {len(content(example)) > 1 for example in examples}
+    if wants_pairs is not None and are_pairs - {wants_pairs}:
         shape = "pairs of texts" if wants_pairs else "single texts"
         raise UserError(f"{model.name} was trained on {shape}. Give it those; see --text_column and --pair_column.")
+    if len(are_pairs) > 1:
+        raise UserError("Some rows are single texts and others are pairs. Give only those that the model was made for.")
 
     length = model.usage.get("length") or min(384 if kind == "qa" else 512, model.longest_text)
     answers, cut_short = [], 0
@@ -80,6 +75,23 @@ def with_texts(examples: list[Any], predictions: list[Prediction]) -> list[Predi
     ]
 
 
+def _read_file(model: Model, kind: str, path: str, columns: dict[str, str]) -> list[Any]:
+    """As the training file was read, but for the columns that are given."""
+    trained_on = dict(model.record.get("task") or {"task": kind})
+    wants_pairs = trained_on.pop("pairs", model.usage.get("pairs"))
+    if wants_pairs and not trained_on.get("pair_column"):
+        trained_on["pair_column"] = "pair"  # so that each line of plain text is split in two
+    given = {name: value for name, value in columns.items() if value}
+    rows = read_new(kind, path, Files(**trained_on | {"encoding": "utf-8"} | given), given)
+    if wants_pairs is None and all(_is_joined_pair(row) for row in rows if row):
+        return [row and _example(kind, row.text.split("\t")) for row in rows]  # a published model of pairs
+    return rows
+
+
+def _is_joined_pair(example: Any) -> bool:
+    return isinstance(example, Labelled) and not example.pair and example.text.count("\t") == 1
+
+
 def _example(kind: str, item: Any) -> Any:
     texts = list(item) if isinstance(item, tuple | list) else [item]
     if len(texts) not in {"qa": (2,), "tag": (1,)}.get(kind, (1, 2)) or not all(isinstance(x, str) for x in texts):
@@ -89,7 +101,11 @@ def _example(kind: str, item: Any) -> Any:
         return None
     if kind == "qa":
         return Question("", texts[0], texts[1], None)
-    return Sentence(texts[0], None, None) if kind == "tag" else Labelled(texts[0], (*texts, None)[1], None)
+    if kind == "tag":
+        return Sentence(texts[0], None, None)
+    if len(texts) == 1:
+        return Labelled(texts[0], None, None)
+    return Labelled(texts[0], texts[1], None) if texts[1].strip() else None  # as in a file, half a pair is no row
 
 
 def write_predictions(path: epath.Path, predictions: list[Prediction]) -> None:

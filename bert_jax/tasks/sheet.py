@@ -60,7 +60,8 @@ def windows(tokens: Tokens, texts_N: np.ndarray, rooms_N: np.ndarray, longest_st
     """At least one for each of the texts. Neighbours overlap by half or more."""
     begins_N, ends_N = tokens.starts[texts_N], tokens.starts[texts_N + 1]
     steps_N = np.clip(rooms_N // 2, 1, longest_step)
-    counts_N = 1 + np.maximum(0, -((rooms_N - (ends_N - begins_N)) // steps_N))
+    excess_N = np.maximum(0, ends_N - begins_N - rooms_N)  # the tokens that the first window cannot hold
+    counts_N = 1 + (excess_N + steps_N - 1) // steps_N
     texts_W, numbers_W = np.repeat(np.arange(len(texts_N)), counts_N), ranges(0, counts_N)
     begins_W = begins_N[texts_W] + numbers_W * steps_N[texts_W]
     ends_W = np.minimum(begins_W + rooms_N[texts_W], ends_N[texts_W])

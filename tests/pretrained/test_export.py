@@ -7,8 +7,9 @@ import safetensors.numpy
 from peer import TEXTS, assert_same_outputs
 from support import network_and_batch, small_run
 
-from bert_jax import UserError, export, load_model
+from bert_jax import UserError, export, load_model, predict
 from bert_jax.cli.main import run
+from bert_jax.objectives.task import Head
 from bert_jax.pretrained.families import nearest_family
 
 STEPS = {"train__checkpoint_every": 3, "train__keep_checkpoints": 0}
@@ -78,6 +79,38 @@ def test_any_kept_step_exports_with_a_true_card(tmp_path, capsys):
     assert all(words in last for words in ("builtin:stories", "synthetic", "mask.rate: 0.15"))
     assert run(["export", f"--model={workdir}", "--step=4", f"--out={tmp_path}/4"]) == 2
     assert "It has: 3, 6" in capsys.readouterr().err
+    with pytest.raises(UserError, match="names one step, and --step=6 another"):
+        export(workdir / "checkpoints/3", tmp_path / "other", step=6)
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    """It pools the mean, as Transformers' ModernBERT can."""
+    model, random = untrained("modern:toy"), np.random.default_rng(0)
+    head = {
+        "hidden": {"kernel": random.standard_normal((64, 64), np.float32)},
+        "norm": {"scale": np.ones(64, np.float32)},
+        "output": {"kernel": random.standard_normal((64, 2), np.float32) / 8, "bias": np.zeros(2, np.float32)},
+    }
+    params = {part: model.params[part] for part in ("embeddings", "encoder")} | {"task": head}
+    return dataclasses.replace(model, params=params, head=Head("classify", ("a", "b"), "gelu_norm", pools_mean=True))
+
+
+def test_a_head_that_pools_the_mean_still_does_after_an_export(classifier, tmp_path):
+    export(dataclasses.replace(classifier, record={}), tmp_path)
+    assert predict(tmp_path, TEXTS) == predict(classifier, TEXTS)
+
+
+def test_a_model_is_never_shown_single_texts_framed_as_pairs(classifier):
+    assert predict(classifier, ["Ann", ("Ben", " ")])["predictions"] == [
+        *predict(classifier, ["Ann"])["predictions"],
+        {},
+    ]
+    mixed = ["Ann", ("Ben", "left")]
+    with pytest.raises(UserError, match="others are pairs"):
+        predict(classifier, mixed)
+    with pytest.raises(UserError, match="trained on single texts"):
+        predict(dataclasses.replace(classifier, usage={"pairs": False}), mixed)
 
 
 def test_a_card_does_not_say_where_files_lay(tmp_path):

@@ -8,6 +8,7 @@ from support import small_run
 
 from bert_jax import load_model
 from bert_jax.objectives.task import Head, task_loss
+from bert_jax.tasks.answering import withheld_below
 from bert_jax.tasks.data.examples import Entity, Labelled, Question, Sentence
 from bert_jax.tasks.kinds import make_sheet
 from bert_jax.tasks.tagging import tags_for
@@ -64,8 +65,7 @@ def test_an_answer_anywhere_is_cut_from_the_original_text(length, causal):
     answers = [[place] for place in places] + [[(len(context) - 9, "Kim  LEFT")], []]
     questions = [Question(str(n), "So Kim left?", context, answer) for n, answer in enumerate(answers)]
     sheet = sheet_of([*questions, Question("", "Who?", "\u200b", [])], Head("qa"), length, causal)
-    sheet.threshold = 0
-    found = [[(row["start"], row["answer"])] if row["answer"] else [] for row in knowing(sheet)]
+    found = [[(row["start"], row["answer"])] if row["answer"] else [] for row in withheld_below(0, knowing(sheet))]
     assert found == [*answers, []] and sheet.inputs.sizes_N.max() <= length
     labels, weights = sheet.labels()
     assert weights.sum() == len(sheet.inputs.sizes_N) and labels.sum(0).tolist() == [weights.sum()] * 2
