@@ -121,6 +121,8 @@ FIELDS: dict[str, dataclasses.Field] = {
     **{f"{name}.{field.name}": field for name, section in SECTIONS.items() for field in dataclasses.fields(section)},
 }
 
+DURATION = {"train.steps", "train.epochs"}  # one setting in two units
+
 # Two runs that differ only in these are the same run. The text is known by its hash, not by where it lies.
 INCIDENTAL = (
     "data.source",

@@ -16,6 +16,7 @@ from bert_jax.launchers.paths import require_reachable
 from bert_jax.launchers.slices import Slice
 from bert_jax.launchers.tpu_dry_run import dry_action, dry_start
 from bert_jax.launchers.tpu_flags import Tpu
+from bert_jax.signals import handling
 
 COMMANDS = ("pretrain", "finetune", "sweep", "prepare")  # those that several hosts can run together
 ACTIONS = ("status", "logs", "stop", "delete")
@@ -95,20 +96,22 @@ def _accounted(tpu: Tpu) -> Iterator[list[Slice]]:
     def stop(number: int, _: Any) -> None:
         raise Stopped("Stopped.", number)
 
-    slices, is_main = _slices(tpu), threading.current_thread() is threading.main_thread()
-    previous = signal.signal(signal.SIGTERM, stop) if is_main else None
-    try:
-        yield slices
-    finally:
-        slices[0].is_over.set()
-        for tpu_slice in slices:
-            unknown = f"{tpu_slice.name} could not be looked up. If it exists, it costs money until:\n  "
-            nothing = f"{tpu_slice.name} does not exist, and costs nothing."
-            say(tpu_slice.cost() or (nothing if tpu_slice.seen else unknown + tpu_slice.own_command("delete")))
-        if others := slices[0].others:
-            say(f"You also launched {', '.join(others)} in {tpu.zone}. `launch tpu delete` takes each as its --name.")
-        if is_main:
-            signal.signal(signal.SIGTERM, previous)
+    slices = _slices(tpu)
+    with handling({signal.SIGTERM: stop}):
+        try:
+            yield slices
+        finally:
+            slices[0].is_over.set()
+            _say_costs(slices, tpu.zone)
+
+
+def _say_costs(slices: list[Slice], zone: str) -> None:
+    for tpu_slice in slices:
+        unknown = f"{tpu_slice.name} could not be looked up. If it exists, it costs money until:\n  "
+        nothing = f"{tpu_slice.name} does not exist, and costs nothing."
+        say(tpu_slice.cost() or (nothing if tpu_slice.seen else unknown + tpu_slice.own_command("delete")))
+    if others := slices[0].others:
+        say(f"You also launched {', '.join(others)} in {zone}. `launch tpu delete` takes each as its --name.")
 
 
 def _each(slices: list[Slice], step: Callable[[Slice], Any]) -> list[Any]:

@@ -87,23 +87,30 @@ def is_comparable(name: str, arm: Arm, baseline: Arm) -> bool:
     return not (name.startswith("rtd_") or name in metrics.REFERENCES or exam_mismatch(arm, baseline))
 
 
+def grain_of(name: str, arm: Arm) -> float:
+    """About how far one more right answer moves a task's score. 0 for a score that is not made of counts."""
+    task, _, score = name.partition("/")
+    answers = [run.tasks[task].answers for run in arm.runs if task in run.tasks and run.tasks[task].answers]
+    return 1 / min(answers) if answers and score not in ("spearman", "pearson", "mse") else 0.0
+
+
 def judge(arms: Sequence[Arm], name: str, margin: float | None, seeds: Collection[int] | None) -> dict[int, Score]:
     """One metric, by the index of each arm that has it, on those seeds or on all."""
     values = [{seed: x for seed, x in by_seed(arm, name).items() if seeds is None or seed in seeds} for arm in arms]
     scores = {
         n: Score(statistics.estimate(list(found.values())), len(found)) for n, found in enumerate(values) if found
     }
-    tested = {}
+    tested, grain = {}, grain_of(name, arms[0])
     for n in [n for n in scores if n and is_comparable(name, arms[n], arms[0])]:
         if pairs := statistics.paired_differences(values[n], values[0]):
-            scores[n] = replace(scores[n], difference=statistics.estimate(pairs), pairs=len(pairs))
+            scores[n] = replace(scores[n], difference=statistics.estimate(pairs, grain), pairs=len(pairs))
         if len(pairs) > 1:
             tested[n] = pairs
-    differ = statistics.holm({n: statistics.p_value(pairs) for n, pairs in tested.items()})
-    agree = statistics.holm({n: statistics.equivalence_p_value(x, margin) for n, x in tested.items()} if margin else {})
+    differ = statistics.holm({n: statistics.p_value(pairs, grain) for n, pairs in tested.items()})
+    agree = statistics.holm({n: statistics.equivalence_p_value(x, margin, grain) for n, x in tested.items() if margin})
     for n, pairs in tested.items():
         verdict = statistics.verdict(statistics.mean(pairs), differ[n], agree.get(n), metrics.lower_is_better(name))
-        detectable = statistics.detectable(pairs, len(tested))
+        detectable = statistics.detectable(pairs, len(tested), grain)
         scores[n] = replace(scores[n], p=differ[n], p_equivalent=agree.get(n), detectable=detectable, verdict=verdict)
     return scores
 

@@ -29,6 +29,7 @@ class TaskResult:
     error: str | None = None
     probe: str = ""
     rate: float | None = None  # of fine-tuning
+    answers: int = 0  # evaluation rows, over all fine-tuning seeds
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,8 @@ def read_task(folder: epath.Path) -> TaskResult | None:
     if result["metrics"] and headline not in scores:
         return TaskResult(headline, collapsed=collapsed, error=f"diverged: {headline} is not a number")
     told = {name: result[name] for name in ("fingerprint", "seconds", "probe") if name in result}
-    return TaskResult(headline, scores, collapsed=collapsed, notes=notes, rate=result.get("learning_rate"), **told)
+    told |= {"rate": result.get("learning_rate"), "answers": result.get("rows", {}).get("eval", 0) * len(collapsed)}
+    return TaskResult(headline, scores, collapsed=collapsed, notes=notes, **told)
 
 
 def read_tasks(folder: epath.Path) -> dict[str, TaskResult]:

@@ -25,16 +25,18 @@ def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values)
 
 
-def standard_error(values: Sequence[float]) -> float:
+def standard_error(values: Sequence[float], grain: float = 0.0) -> float:
+    """Scores that move in steps of `grain` often tie by chance. Their spread is at least that of two roundings."""
     centre, count = mean(values), len(values)
-    return math.hypot(*(value - centre for value in values)) / math.sqrt(count * (count - 1))
+    spread = math.hypot(*(value - centre for value in values)) / math.sqrt(count - 1)
+    return max(spread, grain / math.sqrt(6)) / math.sqrt(count)
 
 
-def estimate(values: Sequence[float]) -> Estimate:
+def estimate(values: Sequence[float], grain: float = 0.0) -> Estimate:
     centre = mean(values)
     if len(values) < 2:
         return Estimate(centre)
-    margin = float(special.stdtrit(len(values) - 1, 1 - ALPHA / 2)) * standard_error(values)
+    margin = float(special.stdtrit(len(values) - 1, 1 - ALPHA / 2)) * standard_error(values, grain)
     return Estimate(centre, centre - margin, centre + margin)
 
 
@@ -43,17 +45,17 @@ def paired_differences(arm: Mapping[int, float], baseline: Mapping[int, float]) 
     return [value - baseline[seed] for seed, value in arm.items() if seed in baseline]
 
 
-def p_value(differences: Sequence[float]) -> float:
+def p_value(differences: Sequence[float], grain: float) -> float:
     """The two-sided t test that two or more differences have a mean of zero."""
-    size, error = abs(mean(differences)), standard_error(differences)
+    size, error = abs(mean(differences)), standard_error(differences, grain)
     if size < ROUNDING:
         return 1.0
     return 2 * float(special.stdtr(len(differences) - 1, -size / error)) if error else 0.0
 
 
-def equivalence_p_value(differences: Sequence[float], margin: float) -> float:
+def equivalence_p_value(differences: Sequence[float], margin: float, grain: float) -> float:
     """Two one-sided t tests, each at half the level, so that p < ALPHA just when the interval is inside ±margin."""
-    room, error = margin - abs(mean(differences)), standard_error(differences)
+    room, error = margin - abs(mean(differences)), standard_error(differences, grain)
     if room < ROUNDING:
         return 1.0
     return 2 * float(special.stdtr(len(differences) - 1, -room / error)) if error else 0.0
@@ -66,9 +68,9 @@ def _noncentrality(count: int, level: float) -> float:
     return float(special.nctdtrinc(count - 1, 1 - POWER, critical))
 
 
-def detectable(differences: Sequence[float], comparisons: int) -> float:
+def detectable(differences: Sequence[float], comparisons: int, grain: float) -> float:
     """The true difference that these seeds would probably have shown, at the strictest of Holm's levels."""
-    return _noncentrality(len(differences), ALPHA / comparisons) * standard_error(differences)
+    return _noncentrality(len(differences), ALPHA / comparisons) * standard_error(differences, grain)
 
 
 def holm(p_values: Mapping[int, float]) -> dict[int, float]:

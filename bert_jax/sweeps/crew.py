@@ -5,9 +5,8 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -15,6 +14,7 @@ import jax
 
 from bert_jax.console import say
 from bert_jax.errors import Stopped, UserError
+from bert_jax.signals import handling
 from bert_jax.sweeps.child import Child, Crashed
 from bert_jax.sweeps.progress import Progress
 from bert_jax.sweeps.request import Request
@@ -106,17 +106,8 @@ def _children(request: Request, groups: list[str]) -> Iterator[Children]:
         signal.signal(number, signal.SIG_IGN)  # the children need their time to save
         raise _stopped(number)
 
-    children = Children(request, groups)
-    is_main = threading.current_thread() is threading.main_thread()  # no other thread may set a handler
-    previous = signal.signal(signal.SIGTERM, stop) if is_main else None
-    try:
+    with handling({signal.SIGTERM: stop}), closing(Children(request, groups)) as children:
         yield children
-    finally:
-        try:
-            children.close()
-        finally:
-            if is_main:
-                signal.signal(signal.SIGTERM, previous)
 
 
 def _stopped(number: int) -> Stopped:

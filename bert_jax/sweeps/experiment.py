@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from bert_jax.config.presets import Source, blamed_on, declaration, from_file, load_config, override, shipped
 from bert_jax.config.resolve import parse, resolve
-from bert_jax.config.schema import Config
+from bert_jax.config.schema import DURATION, Config
 from bert_jax.errors import UserError, suggest
 from bert_jax.tasks.task import Task
 
@@ -107,7 +107,7 @@ def plan_arms(
         start = from_file(recipe, _without_recipe(config)) if recipe else config
         return override(load_config(start, experiment.settings), settings)
 
-    arms = []
+    arms, sets_exam = [], False
     for parts in itertools.product(*(axis.items() for axis in axes)):
         name = ", ".join(str(label) for label, _ in parts)
         own = {key: value for _, part in parts for key, value in part.items()}
@@ -117,9 +117,10 @@ def plan_arms(
             arms.append(Arm(name, {key: _parse(key, own[key]) for key in own}, resolve(changed)))
         except UserError as error:
             raise UserError(f"Arm '{name}': {error}") from None
+        sets_exam |= bool(changed.exam.length) or "exam.length" in own
 
     # Arms of different row lengths still sit one exam: the longest that all of them have trained for.
-    if not start.exam.length and not any("exam.length" in arm.settings for arm in arms):
+    if not sets_exam:
         shortest = min(arm.config.data.length for arm in arms)
         arms = [arm._replace(config=_with_exam_length(arm.config, shortest)) for arm in arms]
     return arms
@@ -147,13 +148,12 @@ def _without_recipe(config: Source) -> Source:
 
 
 def _refuse_overlaps(axes: list[Mapping[str, Settings]], settings: Settings) -> None:
-    duration = {"train.steps", "train.epochs"}  # one setting in two units
     taken = set(settings)
     for axis in axes:
         names = {name for own in axis.values() for name in own}
         if "seed" in names:
             raise UserError("A seed is not an arm. Use --seeds to repeat every arm.")
-        if both := sorted(taken & (names | duration if names & duration else names)):
+        if both := sorted(taken & (names | DURATION if names & DURATION else names)):
             raise UserError(f"{both[0]} is one of the things that this sweep varies, so do not set it a second time.")
         taken |= names
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bert_jax.sweeps.progress import aligned, one_line
+from bert_jax.reports.terminal import one_line
+from bert_jax.sweeps.progress import aligned
 from bert_jax.sweeps.state import Run, State
 from bert_jax.sweeps.worker import PRETRAINING
 

@@ -10,7 +10,7 @@ from typing import Any
 from etils import epath
 
 from bert_jax.batches.batcher import Batcher
-from bert_jax.config.schema import differences, flatten
+from bert_jax.config.schema import DURATION, differences, flatten
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike, read_record, to_path
 from bert_jax.pretraining.cost import flops_per_row
@@ -72,7 +72,7 @@ def make_plan(request: Request) -> Plan:
     varied = {name for arm in arms for name in arm.settings}
     if rates and "train.learning_rate" in {*varied, *request.settings}:
         raise UserError("--learning_rates picks train.learning_rate for each arm, so do not also set or vary that.")
-    if equal_flops and varied & {"train.steps", "train.epochs"}:
+    if equal_flops and varied & DURATION:
         raise UserError("--equal_flops sets each arm's steps, so do not also vary train.steps or train.epochs.")
     set_up_jax(request.cache_dir)
     folders = [to_path(request.workdir) / name for name in _folder_names(arms)]
@@ -177,7 +177,13 @@ def _trainings(
             except UserError as error:
                 raise UserError(f"Arm '{arm.name}', task {column.name}: {error}") from None
         trainings.setdefault(way, Training(batcher, [])).members.append(member)
+    for training in trainings.values():  # the arms may have been listed in another order before
+        training.members.sort(key=lambda member: not once(_has_trained, member.folder))
     return list(trainings.values())
+
+
+def _has_trained(arm: epath.Path) -> bool:
+    return arm.exists() and ((arm / "trials").exists() or any(arm.glob("seed-*/checkpoints")))
 
 
 def _trained_length(arm: Arm, batcher: Batcher) -> int:

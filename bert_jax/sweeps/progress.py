@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from bert_jax import console
 from bert_jax.console import say
+from bert_jax.reports.terminal import one_line, width
 from bert_jax.sweeps.state import Key, Run
 
 _WIDEST_NAME = 40
@@ -75,11 +76,6 @@ class Progress:
         ]
 
 
-def one_line(text: str) -> str:
-    """Users' text cannot move the cursor or colour the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
 def aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    sizes = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(x + " " * (n - width(x)) for x, n in zip(row, sizes, strict=True)).rstrip() for row in rows]

@@ -54,8 +54,22 @@ def sweep(
 ) -> SweepReport | Listing:
     """Runs what is not finished yet, then reports. A run that fails is shown in the report, and spares the rest."""
     request = Request(
-        *(workdir, experiment, config, settings or {}, vary or {}, seeds, cache_dir, model),
-        *(tasks, task_data, task_seeds, task_settings or {}, metric, margin, equal_flops, learning_rates),
+        workdir=workdir,
+        experiment=experiment,
+        config=config,
+        settings=settings or {},
+        vary=vary or {},
+        seeds=seeds,
+        cache_dir=cache_dir,
+        model=model,
+        tasks=tasks,
+        task_data=task_data,
+        task_seeds=task_seeds,
+        task_settings=task_settings or {},
+        metric=metric,
+        margin=margin,
+        equal_flops=equal_flops,
+        learning_rates=learning_rates,
     )
     folder, part = to_path(workdir), parse_shard(shard)
     require_folder(folder)

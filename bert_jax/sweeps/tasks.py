@@ -5,6 +5,7 @@ import os
 import re
 from typing import Any
 
+from bert_jax.config.schema import DURATION
 from bert_jax.errors import UserError, suggest
 from bert_jax.files import to_path
 from bert_jax.probes.run import PROBES, find_probe_data, load_probe
@@ -16,7 +17,6 @@ from bert_jax.tasks.data.presets import OWN_FILES, PRESETS
 from bert_jax.tasks.task import Task
 
 PUBLISHED: dict[str, Any] = PRESETS | PROBES  # each has a headline `metric` and an `origin`
-_DURATION = {"train.steps", "train.epochs"}
 
 
 def load_columns(request: Request, experiment: Experiment) -> tuple[list[Column], list[Task], list[str]]:
@@ -96,7 +96,7 @@ def _with_flags(task: Task, request: Request) -> Task:
     settings, flags = task.settings, [(*name.rpartition("/")[::2], x) for name, x in request.task_settings.items()]
     for scope in ("", task.name):  # what is said of every task, then of this one
         given = {name: x for whose, name, x in flags if whose == scope}
-        kept = {name: x for name, x in settings.items() if not (name in _DURATION and _DURATION & given.keys())}
+        kept = {name: x for name, x in settings.items() if not (name in DURATION and DURATION & given.keys())}
         settings = kept | given
     seeds = task.seeds if request.task_seeds is None else request.task_seeds
     return dataclasses.replace(task, seeds=seeds, settings=settings)

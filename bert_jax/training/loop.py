@@ -2,7 +2,6 @@
 
 import math
 import signal
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ from etils import epath
 from bert_jax.config.schema import TrainConfig
 from bert_jax.console import progress
 from bert_jax.errors import Diverged, Stopped
+from bert_jax.signals import handling
 from bert_jax.training.checkpoints import Checkpoints
 from bert_jax.training.devices import spread
 from bert_jax.training.hosts import is_alone, is_preempted, once, total
@@ -152,12 +152,6 @@ def _noting_signals() -> Iterator[list[int]]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.raise_signal(signal.SIGTERM)
 
-    is_main = threading.current_thread() is threading.main_thread()  # no other thread may set a handler
     # Several hosts must agree on the step to save, so there SIGTERM is JAX's to note.
-    handlers: Any = {signal.SIGINT: note, signal.SIGTERM: note} if is_alone() else {signal.SIGINT: pass_on}
-    previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if is_main}
-    try:
+    with handling({signal.SIGINT: note, signal.SIGTERM: note} if is_alone() else {signal.SIGINT: pass_on}):
         yield noted
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import jax
 import numpy as np
@@ -6,10 +7,12 @@ import pytest
 from support import PAD, batcher_of, network_and_batch, numbered_store, random_documents, resolved, rows_of
 
 from bert_jax.model.encoder import Embeddings, Encoder
+from bert_jax.model.layers import Norm
 from bert_jax.objectives.replaced_tokens import fill_in
 from bert_jax.pretraining.cost import flops_per_row
 from bert_jax.pretraining.network import make_network
-from bert_jax.training.step import gradients, totals
+from bert_jax.training.optimizers import Hyper
+from bert_jax.training.step import gradients, initializer, totals, updater
 
 BLOCKS = ["bert", "modern", "cbow"]
 
@@ -47,6 +50,12 @@ def test_initial_weights_are_berts_and_shared_between_arms():
     np.testing.assert_equal(jax.device_get({name: nsp[name] for name in none}), jax.device_get(none))
     kernel = np.asarray(nsp["encoder"]["block_0"]["qkv"]["kernel"])
     assert np.abs(kernel).max() <= 0.04 and kernel.std() == pytest.approx(0.02 * 0.8796, rel=0.03)
+
+
+def test_the_norms_epsilon_is_berts():
+    """Only so small an input tells 1e-12 from Flax's 1e-6. Logits hardly do."""
+    norm, x = Norm(resolved("bert:base").model), np.float32([[-1e-6, 1e-6]])
+    np.testing.assert_allclose(norm.init_with_output(jax.random.key(0), x)[0], [[-(0.5**0.5), 0.5**0.5]], rtol=1e-5)
 
 
 @pytest.mark.parametrize("block", BLOCKS)
@@ -120,10 +129,13 @@ def test_electra_calls_a_right_guess_original():
     np.testing.assert_array_equal(batch["rtd_weights"], batch["texts"] > 0)
 
 
-def test_the_detectors_loss_does_not_reach_the_generator():
+def test_electras_two_networks_share_only_their_embeddings():
     network, params, batch = network_and_batch("electra:toy", model__layers=1)
-    grads, _ = jax.jit(gradients, static_argnums=0)(network, params, batch, {"rtd": 1.0})
-    assert not any(x.any() for x in jax.tree.leaves(grads["generator"]))
+    differentiate = jax.jit(gradients, static_argnums=0)
+    for detects, unreached in ((1.0, "generator"), (0.0, "encoder")):
+        grads, _ = differentiate(network, params, batch, {"rtd": detects, "generator": 1 - detects})
+        assert not any(x.any() for x in jax.tree.leaves(grads[unreached]))
+        assert all(x.any() for x in jax.tree.leaves(grads["embeddings"]))
 
 
 def test_the_boundary_head_reads_only_outside_its_span():
@@ -152,6 +164,18 @@ def test_bfloat16_stays_close_and_gives_float32_gradients(recipe):
     assert float(sums[term]["loss"]) == pytest.approx(float(exact[term]["loss"]), rel=0.01)
     assert sums[term]["loss"] != exact[term]["loss"]
     assert np.corrcoef(*(g["embeddings"]["tokens"].ravel() for g in (grads, exact_grads)))[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("recipe", ["bert", "electra"])
+def test_in_bfloat16_the_state_and_every_softmax_stay_in_float32(recipe):
+    network, _, batch = network_and_batch(f"{recipe}:toy", model__layers=1, train__precision="bfloat16")
+    scales = {name.removesuffix("_weights"): 1.0 for name in batch if name.endswith("_weights")}
+    hyper = Hyper(1e-3, 0.01, 0.999, 1.0, scales)
+    state = initializer(network, "adamw", False).eval_shape(np.uint32(0), batch, hyper, {})
+    update = updater(network, "adamw", False, 1).trace(state, batch, hyper)
+    assert {x.dtype.name for x in jax.tree.leaves((state, update.out_info)) if x.ndim} == {"float32"}
+    program = str(update.jaxpr)
+    assert "bf16" in program and set(re.findall(r":(\w+)\[[^]]*\]\S* = (?:exp|log|log1p)\b", program)) == {"f32"}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from scipy import stats
 
 from bert_jax.reports import statistics
 from bert_jax.reports.comparison import score_metric
-from bert_jax.reports.runs import Run
+from bert_jax.reports.runs import Run, TaskResult
 from bert_jax.reports.study import Arm
 
 
@@ -72,6 +72,23 @@ def test_zero_variance(arm, expected):
     score = score_metric(arms_of("f1", [0.3] * 3, arm), "f1")[1]
     assert score.verdict == expected
     assert score.difference.low == pytest.approx(score.difference.high)
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_ties_on_a_small_set_give_no_more_false_verdicts(seeds):
+    """Two equal arms, of which each run gets about one answer in 40 wrong."""
+
+    def verdict(rights, answers):
+        arms = arms_of("own/accuracy", *rights / 40)
+        for run in arms[0].runs:
+            run.tasks["own"] = TaskResult(answers=answers)
+        return score_metric(arms, "own/accuracy")[1].verdict
+
+    sweeps = np.random.default_rng(0).binomial(40, 0.975, size=(2000, 2, seeds))
+    assert np.mean([verdict(rights, 40) != "inconclusive" for rights in sweeps]) < 0.05
+    assert verdict(np.array([[38] * seeds, [39] * seeds]), 40) == "inconclusive"
+    assert verdict(np.array([[38] * seeds, [39] * seeds]), 0) == "better"  # if the set's size were unknown
+    assert verdict(np.array([[20] * seeds, [39] * seeds]), 40) == "better"
 
 
 def test_only_shared_seeds_are_paired():

@@ -112,6 +112,18 @@ def test_arms_that_differ_only_in_the_task_share_one_run(tmp_path):
     assert report(tmp_path).arms[1]["metrics"]["stories/accuracy"]
 
 
+def test_arms_that_share_a_run_may_be_listed_in_another_order(tmp_path):
+    arms = {"other": {"mask.shares": "100/0/0"}, "a": {"task.frozen": False}, "b": {"task.frozen": True}}
+
+    def go(order, *tasks):
+        tasks = [Task("stories", name=name, settings=QUICK) for name in tasks]
+        return sweep(tmp_path, Experiment("?", {name: arms[name] for name in order}, SMALL, "toy", 1, tasks=tasks))
+
+    go(["other", "a", "b"], "first")
+    result = go(["other", "b", "a"], "first", "second")
+    assert not result.failures and all("second/accuracy" in arm["metrics"] for arm in result.arms)
+
+
 def test_arms_read_equally_much_and_share_fine_tuning_seeds_that_their_runs_do_not(tmp_path):
     settings = {name: value for name, value in SMALL.items() if name != "data.length"}
 

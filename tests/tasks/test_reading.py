@@ -16,7 +16,7 @@ import pytest
 from bert_jax.errors import UserError
 from bert_jax.tasks.data.examples import Entity, Labelled, Question, Sentence
 from bert_jax.tasks.data.load import Files, find_data, hold_out, load_dataset, read_new
-from bert_jax.text import tfds
+from bert_jax.text import sizes, tfds
 
 ROWS = [('It was "fine", they said; no more.', 1), ("Café\nclosed", 0), ('"Go', 1), ("Never", 0)]
 EXAMPLES = [Labelled(text, None, str(label)) for text, label in ROWS]
@@ -61,6 +61,7 @@ SAVED = {
     "excel.CSV": "\ufeffMy reviews;\r\n\r\n" + table(header=(" Text", "LABEL "), delimiter=";") + ";\r\n\r\n",
     "a.tsv": table([(label, text) for text, label in ROWS], ("class", "sentence"), delimiter="\t"),
     "a.txt": table(delimiter="\t"),
+    "words.csv": table(header=("Comment Text", "Gold Label")),
     "floats.csv": table(zip(dict(ROWS), ("1.0", " 0 ", "1.000e+00", "0.00"), strict=True)),
     "a.jsonl": json_lines(zip(dict(ROWS), (1, 0.0, "1", 0), strict=True)),
     "a.json": json.dumps([{"review": text, "target": label} for text, label in ROWS], indent=1),
@@ -118,6 +119,11 @@ def test_parquet_class_numbers_get_their_names():
 def test_scores_with_decimal_commas_and_gaps():
     dataset = load("text;score\na;3,800\nb;0,400\nc;\u22122\nd;NaN\ne;n/a\nf;inf\n", task="regress")
     assert ([row.label for row in dataset.train], dataset.unusable_train) == ([3.8, 0.4, -2.0], 3)
+
+
+def test_a_row_of_totals_is_pointed_out():
+    assert "like a spreadsheet's total" in load("text,score\na,1\nb,2\nTotal:,3\n", task="regress").notes[0]
+    assert "total" not in " ".join(load("text,score\ntotal,1\nb,2\n", task="regress").notes)
 
 
 def test_columns_by_usual_names_or_by_flag():
@@ -233,6 +239,7 @@ def test_new_rows_keep_their_places():
     for name, content in {
         "a.txt": "a\n\nb, c\n",
         "a.csv": 'text,note,score\nx,a,?\nx,,?\nx,"b, c",?\n',
+        "excel.txt": "id\tNote\r\n1\ta\r\n2\t\r\n3\tb, c\r\n",
         "a.jsonl": json_lines([["a"], [None], ["b, c"]]),
         "a.json": '["a", "", "b, c"]',
     }.items():
@@ -274,7 +281,7 @@ def test_the_stories_task_is_balanced_and_its_labels_are_true():
     assert steps == {(1, "in_order"), (-1, "swapped"), *((step, "apart") for step in (-5, -4, -3, -2, 2, 3, 4, 5))}
 
 
-def test_tfds_gives_class_names_tags_and_answers(tmp_path):
+def test_tfds_gives_class_names_tags_and_answers(tmp_path, monkeypatch):
     library = tfds._import_tfds()
     features = library.features
 
@@ -310,6 +317,9 @@ def test_tfds_gives_class_names_tags_and_answers(tmp_path):
     assert load_dataset(Files("classify", name, eval=f"{name}@test")).eval[0].label is None
     assert load_dataset(Files("tag", name)).eval == [("Zoë ran", [(0, 3), (4, 7)], [(0, 3, "PER")])]
     assert load_dataset(Files("qa", name)).eval == [("1", "Did what?", "Zoë ran", [(4, "ran")])]
+    monkeypatch.setattr(sizes, "MAX_ROWS", 1)
+    with pytest.raises(UserError, match="@train is over the limit of 1 rows"):
+        load_dataset(Files("classify", name))
 
 
 @pytest.mark.outside

@@ -39,7 +39,12 @@ TAGGED = {
     "windows.txt": "\ufeff" + (columns("{word}  {tag} ") + " \n\n").replace("\n", "\r\n") * 2,
     "iob1.txt": ("-DOCSTART- O\n\n" + columns("{word} {tag}", ["O", "I-PER", "I-PER", "O", "I-LOC"])) * 2,
     "bioes.tsv": "Word\tTag\n" + (columns("{word}\t{tag}", ["O", "B-PER", "E-PER", "O", "S-LOC"]) + "\n") * 2,
-    "universal.iob2": ("# sent_id = 1\n# text = a b\n" + columns("{number}\t{word}\t{tag}\t-\t-") + "\n") * 2,
+    "universal.iob2": ("# sent_id = 1\n# text = a tag\n" + columns("{number}\t{word}\t{tag}\t-\t-") + "\n") * 2,
+    "commas.csv": "My names,\n\nword,tag\n" + (columns("{word},{tag}") + "\n") * 2,
+    "excel.csv": "\ufeff" + (columns('"{word}";{tag}') + ";\n") * 2,
+    "quoted.tsv": (columns('"{word}"\t"{tag}"') + "\n") * 2,
+    "numbered.csv": "Sentence ID,Word,Tag\n" + columns("1,{word},{tag}") + columns("2,{word},{tag}"),
+    "kaggle.tsv": "Sentence #\tWord\tTag\n" + "".join(f"No. {n}" + columns("\t{word}\t{tag}") for n in "12"),
     "chunks.txt": (columns("{word} NNP B-NP {tag}") + "\n") * 2,
     "a.jsonl": (json.dumps({"tokens": TEXT.split(), "ner_tags": IOB2}) + "\n") * 2,
 }
@@ -63,6 +68,13 @@ def test_conll2003_in_its_original_layout(write, tmp_path):
 def test_invisible_words_keep_their_places(write):
     (sentence,) = load("tag", write("a\tO\n\u200b\tB-X\n\ufeff\tI-X\n\u3000\tO\nNew York\tB-X\n", "a.conll")).train
     assert (len(sentence.words), sentence.entities) == (5, [(2, 5, "X"), (8, 16, "X")])
+
+
+@pytest.mark.parametrize(("name", "mark"), [("a.csv", ","), ("a.txt", "\t")])
+def test_words_that_a_spreadsheet_quoted_are_read_back(write, name, mark):
+    quoted = "".join(f"{word}{mark}B-X\n" for word in ('""""', '","', '"1,000"', '"5"""'))
+    assert load("tag", write(quoted, name)).train[0].text == '" , 1,000 5"'
+    assert load("tag", write('"\tB-X\n""\tO\n"a"\tO\n', name)).train[0].text == '" "" "a"'
 
 
 def test_parquet_tag_numbers_get_their_names(tmp_path):
@@ -100,6 +112,13 @@ def test_wrong_and_overlapping_spans_are_reported(write):
     assert "offsets do not match the text (line 2, line 3)" in dataset.notes[1]
 
 
+def test_spans_that_cut_words_are_pointed_out(write):
+    inclusive = [(start, end - 1, name) for start, end, name in ENTITIES]
+    assert "end is exclusive (line 1)" in load("tag", write({"text": TEXT, "entities": inclusive})).notes[0]
+    for text, marks in ((TEXT, ENTITIES), ("東京に行く", [(0, 2, "LOC")])):
+        assert "cuts a word" not in " ".join(load("tag", write({"text": text, "entities": marks})).notes)
+
+
 def test_untagged_words_are_hidden_labels_and_plain_lines_are_texts(write):
     train = write(TAGGED["wnut.conll"], "a.conll")
     for hidden in (columns("{word}"), columns("{word} O")):
@@ -108,6 +127,7 @@ def test_untagged_words_are_hidden_labels_and_plain_lines_are_texts(write):
     for name, content in {
         "a.txt": "Then I left\n\nSo I did\n",
         "a.csv": "id,text\n1,Then I left\n2,\n3,So I did\n",
+        "excel.txt": "id\ttext\n1\tThen I left\n2\t\n3\tSo I did\n",
     }.items():
         assert read_new("tag", write(content, name), Files("conll2003")) == expected
 
@@ -141,7 +161,8 @@ def test_nested_and_flat_questions_are_the_same(write, tmp_path, monkeypatch):
         assert load("qa", write(content)).train == QUESTIONS
         assert read_new("qa", write(content), Files("squad")) == [(*row[:3], None) for row in QUESTIONS]
     sheet = f"id;question;context;answer;answer_start\na;Who left?;{CONTEXT};Bo;17\nb;Why?;{CONTEXT};;\n"
-    assert load("qa", write(sheet, "a.csv")).train == QUESTIONS
+    for content in (sheet, sheet.replace("answer_start", "Answer Start"), sheet.replace(";;", ";;NaN")):
+        assert load("qa", write(content, "a.csv")).train == QUESTIONS
     monkeypatch.setattr(streams, "MAX_CHARACTERS", 100_000)  # SQuAD's training file is one line, past that limit
     assert load("qa", write(nested | {"padding": "x" * 200_000})).train == QUESTIONS
 
@@ -152,6 +173,12 @@ def test_answers_that_miss_their_offsets_are_reported(write):
     assert "which is dropped (question a)" in dataset.notes[0]
     assert "moved to the nearest match (question a)" in dataset.notes[1]
     assert "left out for an answer that is not in the context (question b)" in dataset.notes[2]
+
+
+def test_an_answer_that_could_be_in_two_places_is_reported(write):
+    dataset = load("qa", write(squad([(None, "Bo")], [(None, "Ann")])))
+    assert [row.answers for row in dataset.train] == [[(8, "Bo")], [(0, "Ann")]]
+    assert "occurs several times, now put at the first (question a)" in dataset.notes[0]
 
 
 def test_no_answers_at_all_are_hidden_unless_training_has_unanswerable_questions(write):
@@ -171,6 +198,7 @@ BAD = [
     ("tag", "a.json", {"text": "a", "label": "good"}, "is not a list of entities"),
     ("qa", "a.json", {"question": "a", "story": "b"}, "no column is called 'context'.*--pair_column"),
     ("qa", "a.json", {"question": "a", "context": "b", "answers": [{"at": 1}]}, "is not a list of answers"),
+    ("qa", "a.csv", "question,context,answer,answer_start\na,b,b,#REF!\n", "line 2: answer_start is '#REF!'"),
     ("qa", "a.json", '{"data": [\n{"title":\n}', "line 3: this is not valid JSON"),
 ]
 
