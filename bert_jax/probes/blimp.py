@@ -16,8 +16,8 @@ from bert_jax.probes.likelihood import most_tokens, score_tokens
 from bert_jax.text.tables import FORMATS, Column, read_table
 from bert_jax.text.tokens import tokenize
 
-GOOD = ("sentence_good", "sentence good", "good sentence", "good_sentence", "good", "acceptable", "grammatical")
-BAD = ("sentence_bad", "sentence bad", "bad sentence", "bad_sentence", "bad", "unacceptable", "ungrammatical")
+GOOD = ("sentence_good", "good_sentence", "good", "acceptable", "grammatical")
+BAD = ("sentence_bad", "bad_sentence", "bad", "unacceptable", "ungrammatical")
 PARADIGM = ("UID", "paradigm", "phenomenon")
 TIE = 1e-4  # nats. A bag of words scores two orders of the same words alike, but for rounding
 
@@ -35,13 +35,9 @@ class Blimp(Probe):
 
     def read(self) -> Any:
         columns = [
-            Column((self.good_column,) if self.good_column else GOOD, "--good_column"),
-            Column((self.bad_column,) if self.bad_column else BAD, "--bad_column"),
-            Column(
-                (self.paradigm_column,) if self.paradigm_column else PARADIGM,
-                "--paradigm_column",
-                optional=not self.paradigm_column,
-            ),
+            Column.named(self.good_column, GOOD, "--good_column"),
+            Column.named(self.bad_column, BAD, "--bad_column"),
+            Column.named(self.paradigm_column, PARADIGM, "--paradigm_column", optional=True),
         ]
         paradigms, halves = collections.defaultdict(list), 0
         for path in data_files(self.data, FORMATS):

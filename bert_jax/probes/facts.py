@@ -44,8 +44,8 @@ def read_facts(
 ) -> Iterator[tuple[Relation, Fact | str]]:
     """For a row that holds no fact, the reason takes its place."""
     columns = [
-        Column((object_column,) if object_column else OBJECT, "--object_column"),
-        Column((text_column,) if text_column else TEXT, "--text_column", optional=not text_column),
+        Column.named(object_column, OBJECT, "--object_column"),
+        Column.named(text_column, TEXT, "--text_column", optional=True),
         Column(("sub_label", "subject"), RENAME, optional=True),
         Column(("relation", "predicate_id"), RENAME, optional=True),
         Column(("template",), RENAME, optional=True),
@@ -85,6 +85,7 @@ def _from_cloze(text: str, answer: str) -> Fact | str:
 
 
 def _from_template(template: str, subject: str, answer: str, place: str) -> Fact | str:
+    template = template.replace("[x]", "[X]").replace("[y]", "[Y]")
     if len(parts := template.split("[Y]")) != 2:
         raise UserError(f"{place}: the template {template[:60]!r} needs one [Y], for the object. [X] is the subject.")
     if "[X]" in template and not subject:

@@ -8,13 +8,21 @@ from etils import epath
 from bert_jax.errors import UserError
 from bert_jax.files import PathLike
 from bert_jax.text.folders import existing, visible_in, walk
+from bert_jax.text.sizes import check_file_size
 from bert_jax.text.streams import format_suffix
-from bert_jax.text.tokens import HALF_A_CHARACTER
+from bert_jax.text.tables import as_text
 
 
 def data_files(data: PathLike, suffixes: Collection[str], deep: bool = False) -> list[epath.Path]:
     """The file itself, or those of a folder. A download's `data` folder stands for it. `deep` looks in all others."""
-    path, kinds = existing(data, "--data"), ", ".join(suffixes)
+    paths = _find_files(existing(data, "--data"), suffixes, deep)
+    for path in paths:
+        check_file_size(path)
+    return paths
+
+
+def _find_files(path: epath.Path, suffixes: Collection[str], deep: bool) -> list[epath.Path]:
+    kinds = ", ".join(suffixes)
     if not path.is_dir():
         if format_suffix(path) not in suffixes:
             raise UserError(f"--data: the name of {path} does not show its format. End it with one of {kinds}.")
@@ -32,6 +40,4 @@ def bare_name(path: epath.Path) -> str:
 
 
 def cell_text(cell: Any, path: epath.Path, line: int) -> str:
-    if isinstance(cell, list | dict):
-        raise UserError(f"{path}, line {line}: {str(cell)[:40]} is not text. Give each field as one string.")
-    return "" if cell is None else HALF_A_CHARACTER.sub("\ufffd", str(cell).strip())
+    return as_text(cell, f"{path}, line {line}").strip()

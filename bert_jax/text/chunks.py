@@ -21,7 +21,8 @@ END = bytes(4)
 
 def encode_chunk(encoder: Encoder, held_out: HeldOut, batch: Batch) -> tuple[int, bytes]:
     """The batch's share, and what to add to that share's file."""
-    encoded = encoder.encode_named([(held_out.split_of(hash_document(text)), text) for text in batch.documents])
+    names = [held_out.split_of(hash_document(text)) for text in batch.documents]
+    encoded = list(zip(names, encoder.encode(batch.documents), strict=True))
     arrays: dict[str, Any] = {
         "characters": sum(map(len, batch.documents)),
         "kana": count_kana("".join(batch.documents)),

@@ -40,10 +40,6 @@ class Encoder:
         look_up = self._cache_with(itertools.chain.from_iterable(itertools.chain.from_iterable(chunked))).__getitem__
         return [[tokens for chunks in text if (tokens := b"".join(map(look_up, chunks)))] for text in chunked]
 
-    def encode_named(self, batch: list[tuple[str, str]]) -> list[tuple[str, list[bytes]]]:
-        """The same for documents that each follow the name of their split."""
-        return list(zip((split for split, _ in batch), self.encode([text for _, text in batch]), strict=True))
-
     def _chunk(self, paragraph: str) -> Iterable[list[str]]:
         after_space = False
         for spaced in split_sentences(paragraph, self.language):

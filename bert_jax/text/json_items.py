@@ -1,4 +1,4 @@
-"""The items of a JSON Lines file or of one JSON array, each with the line that it starts on."""
+"""The items of a JSON file (an array, or objects one after another), each with the line that it starts on."""
 
 import json
 import re
@@ -11,35 +11,19 @@ from bert_jax.errors import UserError
 from bert_jax.text import streams
 
 BETWEEN_ITEMS = re.compile(r"[\s,]*")
-MAX_WHOLE_CHARACTERS = 1_000_000_000  # SQuAD 2.0 has 42 million
 
 
-def read_items(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    is_array = streams.first_line(path, encoding).startswith("[")
-    return (_array_items if is_array else _line_items)(path, encoding)
+def read_items(path: epath.Path, encoding: str, whole: bool = False) -> Iterator[tuple[int, Any]]:
+    """With `whole`, the file is held in memory, and an item may be of any length."""
+    first = streams.first_line(path, encoding)
+    if whole or first.startswith("[") or first == "{":
+        return _spread_items(path, encoding, whole)
+    return _line_items(path, encoding)
 
 
-def read_nested(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    """Like `read_items`, but an object may have any length and any number of lines. It holds the file in memory."""
-    if streams.first_line(path, encoding).startswith("["):
-        yield from _array_items(path, encoding)
-        return
-    text = _take(streams.read_lines(path, encoding, in_parts=True), MAX_WHOLE_CHARACTERS + 1)
-    if len(text) > MAX_WHOLE_CHARACTERS:
-        raise UserError(f"{path} is over the limit of {MAX_WHOLE_CHARACTERS:,} characters. Save it as Parquet.")
-    decoder, at, end, line = json.JSONDecoder(strict=False), 0, 0, 1
-    while (start := BETWEEN_ITEMS.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line, at = line + text.count("\n", at, start), start
-        try:
-            item, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            raise _not_json(path, getattr(error, "lineno", line), error) from error
-        yield line, item
-
-
-def _not_json(path: epath.Path, line: int, reason: object) -> UserError:
+def _not_json(path: epath.Path, line: int, error: Exception) -> UserError:
     return UserError(
-        f"{path}, line {line}: this is not valid JSON ({getattr(reason, 'msg', reason)}). "
+        f"{path}, line {line}: this is not valid JSON ({getattr(error, 'msg', error)}). "
         "Mend or remove it: the file must hold one object a line, or one array of objects."
     )
 
@@ -53,10 +37,10 @@ def _line_items(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
                 raise _not_json(path, number, error) from error
 
 
-def _array_items(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
-    """Decodes one item at a time, so that an array of any length fits in memory."""
+def _spread_items(path: epath.Path, encoding: str, whole: bool) -> Iterator[tuple[int, Any]]:
+    """Items that pay no heed to lines. One is decoded at a time, so that an array of any length fits in memory."""
     parts, decoder = streams.read_lines(path, encoding, in_parts=True), json.JSONDecoder(strict=False)
-    text, at, line, inside = "", 0, 1, False
+    text, at, line, inside = "".join(parts) if whole else "", 0, 1, False
     while True:
         start = BETWEEN_ITEMS.match(text, at).end()  # type: ignore[union-attr]
         line, at = line + text.count("\n", at, start), start
@@ -74,11 +58,9 @@ def _array_items(path: epath.Path, encoding: str) -> Iterator[tuple[int, Any]]:
             if not more or not is_cut:
                 raise _not_json(path, line + text.count("\n", at, getattr(error, "pos", at)), error) from error
             if len(rest) > streams.MAX_CHARACTERS:
-                raise streams.too_long(path, line) from error
+                raise streams.too_long(f"{path}, line {line}") from error
             text, at = rest + more, 0
         else:
-            if not inside:
-                raise _not_json(path, line, "something follows the array")
             yield line, item
             line, at = line + text.count("\n", at, end), end
 

@@ -19,7 +19,7 @@ RUNNING = "running text, a document to every 1,000 lines"
 SAMPLE_CHARACTERS = 1_000_000
 RUNNING_LINES = 1000  # running text is cut into documents of this many lines
 WRAPPED_WIDTHS = range(30, 161)
-DOC_TAG = re.compile(r"<doc(\s[^>]*id=.*)?>$")
+DOC_TAG = re.compile(r"<doc(\s(?=[^>]*id=).*)?>$")
 TITLE = re.compile(r"= [^=].* =$")
 SENTENCE_END = re.compile(r"""[.!?…。．！？؟।]["'”’»)\]」』）\s]*$|[」』]$""")
 UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")  # Chinese and Japanese wrap without a space
@@ -81,7 +81,7 @@ def _group_lines(path: epath.Path, lines: Iterable[str], layout: str, most_lines
             start = start if group else number
             group.append(line)
             if (size := size + len(line)) > streams.MAX_CHARACTERS:
-                raise streams.too_long(path, start)
+                raise streams.too_long(f"{path}, line {start}")
         previous = line
     if group:
         yield group

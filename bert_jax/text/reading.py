@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 from bert_jax.console import progress, say
 from bert_jax.text.held_out import hash_document
 from bert_jax.text.shares import Share
-from bert_jax.text.tokens import HALF_A_CHARACTER
+from bert_jax.text.streams import whole_characters
 
 BATCH_CHARACTERS = 500_000
 WIKI40B_START = re.compile(r"\s*_START_ARTICLE_")
@@ -49,10 +49,7 @@ class Spool:
 
 def clean_document(text: str) -> str:
     """One paragraph a line, without blank lines or margins: the same whichever format held it."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        text = HALF_A_CHARACTER.sub("\ufffd", text)
+    text = whole_characters(text)
     if WIKI40B_START.match(text):
         text = WIKI40B_MARKUP.sub("\n", text)
     return "\n".join(filter(None, map(str.strip, text.replace("\r", "\n").split("\n"))))

@@ -3,7 +3,6 @@
 import functools
 import glob
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,8 +17,6 @@ from bert_jax.text.plain import read_plain
 
 BUILTIN = {"stories": stories.generate_stories}
 TEXT_COLUMNS = ("text", "content", "body", "document", "article", "sentence", "paragraph", "review")
-UNREADABLE = (".zip", ".tar", ".tgz", ".7z", ".zst", ".pdf", ".doc", ".docx", ".rtf", ".epub", ".xls", ".xlsx")
-JSON_START = re.compile(r'(\[\s*)?\{\s*"[^"]*"\s*:')
 
 
 class File(NamedTuple):
@@ -161,30 +158,26 @@ def _read_tfds(name: str, builder: Any, rows: str, data: DataConfig) -> tuple[st
 
 
 def _text_column(data: DataConfig) -> tables.Column:
-    return tables.Column((data.column,) if data.column else TEXT_COLUMNS, "data.column")
+    return tables.Column.named(data.column, TEXT_COLUMNS, "data.column")
 
 
 def _read_file(path: epath.Path, data: DataConfig) -> tuple[str, Iterable[str]]:
-    suffix = streams.format_suffix(path)
-    if suffix in UNREADABLE:
-        raise UserError(f"{path} is a binary {suffix} file. Unpack it or save it as text, or leave it out.")
-    kind = tables.FORMATS.get(suffix) or ("JSON" if JSON_START.match(streams.first_line(path, data.encoding)) else "")
-    if not kind:
+    if not (kind := tables.find_format(path, data.encoding)):
         return read_plain(path, data.encoding, data.language)
     return kind, _texts(str(path), tables.read_table(path, [_text_column(data)], data.encoding, kind))
 
 
 def _texts(name: str, rows: Iterable[tables.Row]) -> Iterator[str]:
     for line, (value,) in rows:
-        text = _as_text(value)
+        text = _as_document(value)
         if text is None:
             raise UserError(f"{name}, line {line}: {value!r:.40} is not text. Name the text's column with data.column.")
         if len(text) > streams.MAX_CHARACTERS:
-            raise streams.too_long(name, line)
+            raise streams.too_long(f"{name}, line {line}")
         yield text
 
 
-def _as_text(value: Any) -> str | None:
+def _as_document(value: Any) -> str | None:
     """None where the value cannot be text. A list holds paragraphs; null and NaN are how tables write an empty cell."""
     if isinstance(value, str):
         return value
@@ -194,6 +187,6 @@ def _as_text(value: Any) -> str | None:
         except UnicodeDecodeError:
             return None
     if isinstance(value, list):
-        paragraphs = [text for text in map(_as_text, value) if text is not None]
+        paragraphs = [text for text in map(_as_document, value) if text is not None]
         return "\n".join(paragraphs) if len(paragraphs) == len(value) else None
     return "" if value is None or value != value else None

@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +16,16 @@ from bert_jax.errors import UserError
 
 MAX_CHARACTERS = 16_000_000  # in a line or a document; five times the length of War and Peace
 DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell these, as where an emoji was cut in two
+
+
+def whole_characters(text: str) -> str:
+    """With U+FFFD in the place of each half, so that offsets stay as they were."""
+    try:
+        text.encode()  # much faster than a search
+    except UnicodeEncodeError:
+        return HALF_A_CHARACTER.sub("\ufffd", text)
+    return text
 
 
 def is_compressed(path: epath.Path) -> bool:
@@ -26,8 +37,8 @@ def format_suffix(path: epath.Path) -> str:
     return (epath.Path(path.stem) if is_compressed(path) else path).suffix.lower()
 
 
-def too_long(path: epath.Path | str, line: int) -> UserError:
-    return UserError(f"{path}, line {line}: this text is over the limit of {MAX_CHARACTERS:,} characters. Split it up.")
+def too_long(place: str) -> UserError:
+    return UserError(f"{place}: this text is over the limit of {MAX_CHARACTERS:,} characters. Split it up.")
 
 
 @contextlib.contextmanager
@@ -43,6 +54,12 @@ def open_bytes(path: epath.Path, decompress: bool = True) -> Iterator[Any]:
         if reason := getattr(error, "strerror", None):
             raise UserError(f"{path} cannot be read: {reason}. Mend that, or leave the file out.") from error
         raise UserError(f"{path} is cut short or damaged ({error}). Fetch or make it again.") from error
+
+
+def read_blocks(path: epath.Path) -> Iterator[bytes]:
+    with open_bytes(path) as file:
+        while block := file.read(1 << 20):
+            yield block
 
 
 def read_lines(path: epath.Path, encoding: str, in_parts: bool = False) -> Iterator[str]:
@@ -63,7 +80,7 @@ def read_lines(path: epath.Path, encoding: str, in_parts: bool = False) -> Itera
                 if number <= 100 and "\0" in line:
                     raise UserError(f"{path}, line {number}: it has a NUL character, so {not_text}")
                 if len(line) > MAX_CHARACTERS:
-                    raise too_long(path, number)
+                    raise too_long(f"{path}, line {number}")
                 # Files that were joined end to end have a byte-order mark at each seam.
                 yield line.removeprefix("\ufeff") if starts_line else line
                 starts_line = line[-1] == "\n"

@@ -15,12 +15,23 @@ from bert_jax.text import json_items, streams
 from bert_jax.text.parquet import open_parquet
 
 FORMATS = {".csv": "CSV", ".tsv": "TSV", ".jsonl": "JSON", ".ndjson": "JSON", ".json": "JSON", ".parquet": "Parquet"}
+UNREADABLE = (".zip", ".tar", ".tgz", ".7z", ".zst", ".pdf", ".doc", ".docx", ".rtf", ".epub", ".xls", ".xlsx")
+JSON_START = re.compile(r'(\[\s*)?\{\s*"[^"]*"\s*:')
 HEADER_LINES = 20  # how far down a header may be
+HEADER_CHARACTERS = 1_000_000  # and how long
 HEADER_ITEMS = 1000  # how many JSON objects show which keys there are
 NO_DELIMITER = "\x1f"  # in a table of one column, commas are text
 QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
+BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
+
+csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_CHARACTERS))
 
 Row = tuple[int, list[Any]]  # the line that it starts on (in Parquet, its number), and its values
+
+
+def fold_name(name: str) -> str:
+    """`gold_label`, `Gold Label` and `goldLabel` are one name."""
+    return BETWEEN_WORDS.sub("", name.strip().casefold())
 
 
 @dataclass(frozen=True)
@@ -29,11 +40,16 @@ class Column:
     setting: str  # the field with which a user names it
     optional: bool = False  # where it is absent, its values are None
 
+    @classmethod
+    def named(cls, given: str, usual: tuple[str, ...], setting: str, optional: bool = False) -> "Column":
+        """The column that the user has `given`, which must then be there; or else a usual one."""
+        return cls((given,), setting) if given else cls(usual, setting, optional)
+
     def find(self, header: Iterable[str]) -> str | None:
-        """The header's own spelling of this column. Case and surrounding spaces count only to break a tie."""
-        folded = {cell: cell.strip().casefold() for cell in header}
-        for name in self.names:
-            if matches := [cell for cell, plain in folded.items() if plain == name.strip().casefold()]:
+        """The header's own spelling of this column. The exact spelling counts only to break a tie."""
+        folded = {cell: fold_name(cell) for cell in header}
+        for name, wanted in zip(self.names, map(fold_name, self.names), strict=True):
+            if matches := [cell for cell, plain in folded.items() if plain == wanted]:
                 return name if name in matches else matches[0]
         return None
 
@@ -54,6 +70,26 @@ class Quirks:
 
 
 CLEAN = Quirks()
+
+
+def find_format(path: epath.Path, encoding: str) -> str:
+    """One of FORMATS' values, or "" for any other text."""
+    if (suffix := streams.format_suffix(path)) in UNREADABLE:
+        raise UserError(f"{path} is a binary {suffix} file. Unpack it, save it as CSV or text, or leave it out.")
+    return FORMATS.get(suffix) or ("JSON" if JSON_START.match(streams.first_line(path, encoding)) else "")
+
+
+def as_text(value: Any, place: str) -> str:
+    """A cell as text, with every character where it was. Null and NaN are how tables write an empty cell."""
+    if isinstance(value, list | dict):
+        raise UserError(f"{place}: {value!r:.40} is not one text or label. Mend it, or name another column.")
+    try:
+        text = value.decode() if isinstance(value, bytes) else "" if value is None or value != value else str(value)
+    except UnicodeDecodeError as error:
+        raise UserError(f"{place}: {value!r:.40} is not UTF-8 text. Store it as a string.") from error
+    if len(text) > streams.MAX_CHARACTERS:
+        raise streams.too_long(place)
+    return streams.whole_characters(text)
 
 
 def read_table(
@@ -114,10 +150,9 @@ def _find_header(
     path: epath.Path, columns: Sequence[Column], encoding: str, quirks: Quirks
 ) -> tuple[int, str, list[str]]:
     """The line, delimiter and cells of the row that names the columns. Only a title may stand above it."""
-    csv.field_size_limit(max(csv.field_size_limit(), streams.MAX_CHARACTERS))
     if not streams.first_line(path, encoding):
         return 0, NO_DELIMITER, []
-    top = list(itertools.islice(streams.read_lines(path, encoding), HEADER_LINES))
+    top = [line[: HEADER_CHARACTERS + 1] for line in itertools.islice(streams.read_lines(path, encoding), HEADER_LINES)]
     columns = [column for column in columns if not column.optional]
     marks = "\t,;|" if streams.format_suffix(path) == ".tsv" else ",;\t|"
     readings = [
@@ -130,6 +165,11 @@ def _find_header(
     number, delimiter, cells = next(named, readings[0])
     if quirks.header and _fits(cells, len(quirks.header)) and any(column.find(cells) is None for column in columns):
         return 0, delimiter, list(quirks.header)
+    if len(top[number - 1]) > HEADER_CHARACTERS:
+        raise UserError(
+            f"{path}, line {number}: this header is over the limit of {HEADER_CHARACTERS:,} characters. "
+            "Keep only the columns that are needed."
+        )
     for column in columns:
         column.require(cells, f"{path}, line {number} (read as the header)")
     widest_title = max(map(_filled, csv.reader(top[: number - 1], delimiter=delimiter)), default=0)
@@ -163,9 +203,8 @@ def _split_cells(path: epath.Path, encoding: str, header_line: int, delimiter: s
 
 def _tsv_is_quoted(path: epath.Path, encoding: str, header_line: int, width: int, quirks: Quirks) -> bool:
     """Spreadsheets quote cells, while in research data sets a quote is text. The wrong guess merges rows."""
-    with streams.open_bytes(path) as file:
-        if not any(b'"' in block for block in iter(lambda: file.read(1 << 20), b"")):
-            return False
+    if not any(b'"' in block for block in streams.read_blocks(path)):
+        return False
     bare_quote = unclosed = 0
     for line, cells in _split_cells(path, encoding, header_line, "\t", quoted=False):
         if not _fits(cells, width) and _filled(cells) and not quirks.broken_rows:

@@ -23,6 +23,7 @@ from bert_jax.text.vocabulary import (
 Config = dict[str, Any]
 
 SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "tokenizer.model", "spm.model")
+MAX_FILE_BYTES = 250_000_000  # XLM-R's tokenizer.json has 9 million
 TOKEN_OPTIONS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
@@ -171,9 +172,13 @@ def _read_json(name: str, file: str) -> Config:
 
 
 def _read_text(name: str, file: str) -> str | None:
-    path = find_file(name, file)
+    if not (path := find_file(name, file)):
+        return None
     try:
-        return path.read_bytes().decode("utf-8-sig") if path else None
+        with path.open("rb") as stream:
+            if stream.seek(0, os.SEEK_END) > MAX_FILE_BYTES:
+                raise UserError(f"{name}/{file} is over the limit of {MAX_FILE_BYTES:,} bytes. Name another tokenizer.")
+        return path.read_bytes().decode("utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise _damaged(name, file, error) from error
 

@@ -2,7 +2,6 @@
 
 import array
 import itertools
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,11 +9,11 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from bert_jax.text.japanese import MeCab
+from bert_jax.text.streams import whole_characters
 from bert_jax.text.vocabulary import Vocabulary
 
 MARKER = "[MASK]"
 TEXTS_AT_ONCE = 4096  # bounds the tokenizer's own memory
-HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can spell these, as where an emoji was cut in two
 
 
 class Tokens(NamedTuple):
@@ -30,7 +29,7 @@ def tokenize(vocabulary: Vocabulary, texts: Sequence[str], masks: bool = False) 
     """Text that spells a special token is ordinary text, but with `masks` each "[MASK]" becomes the mask token."""
     chunks = []
     for start in range(0, max(1, len(texts)), TEXTS_AT_ONCE):
-        some = [HALF_A_CHARACTER.sub("\ufffd", text) for text in texts[start : start + TEXTS_AT_ONCE]]
+        some = list(map(whole_characters, texts[start : start + TEXTS_AT_ONCE]))
         chunks.append(_tokenize_marked(vocabulary, some) if masks else _tokenize_plain(vocabulary, some))
     ids, spans, starts_word, _ = map(np.concatenate, zip(*chunks, strict=True))
     return Tokens(ids, spans, starts_word, _offsets(np.concatenate([np.diff(chunk.starts) for chunk in chunks])))

@@ -55,6 +55,7 @@ FILES = {
     "wiki_00": JSON_LINES,
     "wiki_01": "".join(f'<doc id="1" title="a > b">\n\n{text}\n\n</doc>\n' for text in TEXTS),
     "array.json": json.dumps([{"text": text} for text in TEXTS], indent=2),
+    "jq.json": "\n".join(json.dumps({"text": text}, indent=2) for text in TEXTS),
     "paragraphs.json": json.dumps([{"body": text.split("\n")} for text in TEXTS]),
     "comma.csv": table(),
     "excel.CSV": "\ufeffMy export;\r\n\r\n" + table(header=("ID", " Text "), delimiter=";") + ";\r\n",
@@ -133,6 +134,13 @@ def test_named_encoding_and_column(tmp_path):
     assert read(path, encoding="cp932", column="本文") == ["雨だ。"]
 
 
+def test_a_column_is_found_however_its_words_are_joined(tmp_path):
+    for header in ("Full Text", "full-text", "fullText"):
+        assert read(write(tmp_path, "a.csv", f"text,{header}\nno,yes\n"), column="full_text") == ["yes"]
+    assert read(write(tmp_path, "a.csv", "_text,Full Text,full_text,body\na,b,c,d\n"), column="full_text") == ["c"]
+    assert read(tmp_path / "a.csv") == ["d"]
+
+
 def test_half_an_emoji_becomes_a_replacement_character(tmp_path):
     assert read(write(tmp_path, "a.jsonl", r'{"text": "cut \ud83d"}')) == ["cut \ufffd"]
 
@@ -140,6 +148,7 @@ def test_half_an_emoji_becomes_a_replacement_character(tmp_path):
 BAD = {
     "broken.jsonl": ('{"text": "a"}\n\n{"text": "b\n', "line 3: this is not valid JSON"),
     "broken.json": ('[\n{"text": "a"},\n{"text":\n oops}]', "line 4: this is not valid JSON"),
+    "after.json": ('[{"text": "a"}]\nThe end', "line 2: this is not valid JSON"),
     "cut.json": ('[{"text": "a"},', "line 1: this is not valid JSON"),
     "key.jsonl": ('{"text": "a"}\n{"txet": "b"}', "line 2: no column .* data.column. Did you mean txet"),
     "number.jsonl": ('{"text": 5}', "line 1: 5 is not text"),

@@ -1,5 +1,6 @@
 """CoNLL columns: a word on each line, and a blank line after each sentence."""
 
+import csv
 import itertools
 import re
 from collections import Counter
@@ -10,11 +11,12 @@ from bert_jax.tasks.data.examples import Entity, Sentence
 from bert_jax.tasks.data.presets import KINDS
 from bert_jax.tasks.data.source import Source
 from bert_jax.tasks.metrics import entities_from_tags
-from bert_jax.text.tables import Column
+from bert_jax.text.tables import HEADER_LINES, QUOTED_CELL, Column
 
 TAG = re.compile(r"[Oo]|[BIESLUM]|[BIESLUMbieslum][-_]\S.*")
 WORDS = ("word", "token", "form", "words", "tokens", "text")
 TAGS = ("ner", "ner_tag", "ner_tags", "tag", "tags", "label", "labels")
+SENTENCE_NUMBER = Column(("sentence #", "sentence_id", "sent_id", "sentence"), "")
 SAMPLE_LINES = 5000
 
 Line = tuple[int, list[str]]
@@ -42,14 +44,10 @@ def is_conll(source: Source) -> bool:
 
 
 def read_conll(source: Source) -> Iterator[tuple[int, Sentence]]:
-    lines = _split_lines(source)
-    first = next((index for index, (_, cells) in enumerate(lines) if cells), 0)
-    header = lines[first][1] if lines else []
     names = [source.column("text_column", WORDS), source.column("label_column", TAGS)]
-    if all(column.find(header) is not None for column in names):
-        del lines[first]
-    else:
-        header = []
+    header, lines = _take_header(source, _split_lines(source), names)
+    if name := SENTENCE_NUMBER.find(header):
+        lines = list(_break_at_new_numbers(lines, header.index(name)))
     sample = [cells for _, cells in lines if cells and not cells[0].startswith("#")][:SAMPLE_LINES]
     if not sample:
         return
@@ -75,13 +73,51 @@ def read_conll(source: Source) -> Iterator[tuple[int, Sentence]]:
 
 
 def _split_lines(source: Source, most: int | None = None) -> list[Line]:
-    """No cells mean a break. Other spaces than ASCII's belong to words."""
+    """No cells mean a break."""
+    sample = [line for _, line in itertools.islice(source.lines(), SAMPLE_LINES) if line.strip()]
+    shares = {mark: sum(mark in line for line in sample) / max(len(sample), 1) for mark in "\t,;"}
+    mark = max(shares, key=shares.__getitem__)
+    is_all_quoted = all(line[0] == line[-1] == '"' for line in sample)
+    is_csv = source.format and shares[mark] > 0.5 and (mark != "\t" or is_all_quoted)
     lines = []
     for number, line in itertools.islice(source.lines(), most):
-        line = line.rstrip(" \t")
-        cells = [cell.strip(" ") for cell in line.split("\t")] if "\t" in line else list(filter(None, line.split(" ")))
-        lines.append((number, cells if line.strip() and cells[0] != "-DOCSTART-" else []))
+        cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True)) if is_csv else _split_at_blanks(line)
+        cells = [cell.strip(" ") for cell in cells]
+        lines.append((number, cells if any(map(str.strip, cells)) and cells[0] != "-DOCSTART-" else []))
     return lines
+
+
+def _split_at_blanks(line: str) -> list[str]:
+    """Other spaces than ASCII's belong to words. So do quotes, except as spreadsheets put them: around `"` and `,`."""
+    line = line.rstrip(" \t")
+    if "\t" not in line:
+        return list(filter(None, line.split(" ")))
+    return [
+        cell[1:-1].replace('""', '"') if QUOTED_CELL.fullmatch(cell) and re.search('[",]', cell[1:-1]) else cell
+        for cell in line.split("\t")
+    ]
+
+
+def _take_header(source: Source, lines: list[Line], names: list[Column]) -> tuple[list[str], list[Line]]:
+    """The header, if one comes before any tag, and the lines below it."""
+    for at, (number, cells) in enumerate(lines[:HEADER_LINES]):
+        if "=" not in cells and all(column.find(cells) is not None for column in names):  # not `# text = a tag`
+            if any(above for _, above in lines[:at]):
+                source.guesses.append(f"what is above the header on line {number} is left out as a title.")
+            return cells, lines[at + 1 :]
+        if any(map(TAG.fullmatch, cells[1:])):
+            break
+    return [], lines
+
+
+def _break_at_new_numbers(lines: list[Line], column: int) -> Iterator[Line]:
+    """A table may number its sentences instead, on every row or only on the first of each."""
+    current = ""
+    for number, cells in lines:
+        if column < len(cells) and cells[column] not in ("", current):
+            current = cells[column]
+            yield number, []
+        yield number, cells
 
 
 def _tag_columns(rows: list[list[str]]) -> list[int]:

@@ -9,7 +9,7 @@ from bert_jax.tasks.data.presets import PRESETS, Preset, find_preset
 from bert_jax.tasks.data.source import Files
 from bert_jax.text import streams, tfds
 from bert_jax.text.folders import MAX_DEPTH, existing, folders_called, visible_in
-from bert_jax.text.sources import UNREADABLE
+from bert_jax.text.tables import UNREADABLE
 
 TRAIN = ("train", "training")
 DEV = ("dev", "valid", "validation", "val", "eval", "testa")

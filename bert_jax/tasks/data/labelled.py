@@ -10,17 +10,14 @@ from typing import Any
 from bert_jax.errors import UserError
 from bert_jax.tasks.data.examples import Labelled
 from bert_jax.tasks.data.presets import KINDS
-from bert_jax.tasks.data.source import Source
+from bert_jax.tasks.data.source import NO_NUMBER, Source
 from bert_jax.text.sources import TEXT_COLUMNS
-from bert_jax.text.tables import Column
+from bert_jax.text.streams import first_line
+from bert_jax.text.tables import Column, fold_name
 
 TEXTS = (*TEXT_COLUMNS, "tweet", "message", "comment", "comment_text", "utterance", "question")
 PAIRS = (
-    *(
-        (stem + one, stem + two)
-        for stem in ("sentence", "text", "question")
-        for one, two in ("12", ("_1", "_2"), (" 1", " 2"), ("_a", "_b"))
-    ),
+    *((stem + one, stem + two) for stem in ("sentence", "text", "question") for one, two in ("12", "ab")),
     ("premise", "hypothesis"),
     ("#1 String", "#2 String"),
     ("question", "sentence"),
@@ -44,15 +41,25 @@ CLASSES = (
 )
 SCORES = ("score", "label", "labels", "target", "similarity", "similarity_score", "relatedness_score", "rating")
 ROW_NAMES = ("", "id", "idx", "index")
-NO_SCORE = ("", "-", "na", "n/a", "#n/a", "null", "none")
+TOTALS = ("total", "totals", "grand total", "sum", "average", "mean")
 NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d*([eE][-+]?\d)?\d?)?")  # codes such as 007 and 1E5 are not numbers
 MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_labelled(source: Source, kind: str) -> Iterator[tuple[int, Labelled | None]]:
-    if source.role == "new" and not source.format:
-        return _read_lines(source)
-    return _read_table(source, kind)
+    return _read_lines(source) if has_one_text_a_line(source) else _read_table(source, kind)
+
+
+def has_one_text_a_line(source: Source) -> bool:
+    """New rows may come so. But a spreadsheet calls its tables `.txt` too, and those start with a header."""
+    if source.role != "new" or source.format:
+        return False
+    cells = first_line(source.path, source.files.encoding).split("\t")
+    return len(cells) < 2 or _any_text(source).find(cells) is None
+
+
+def _any_text(source: Source) -> Column:
+    return source.column("text_column", (*TEXTS, *(first for first, _ in PAIRS)))
 
 
 def _read_lines(source: Source) -> Iterator[tuple[int, Labelled | None]]:
@@ -66,9 +73,8 @@ def _read_lines(source: Source) -> Iterator[tuple[int, Labelled | None]]:
 
 def _read_table(source: Source, kind: str) -> Iterator[tuple[int, Labelled | None]]:
     label = source.column("label_column", CLASSES if kind == "classify" else SCORES, optional=True)
-    any_text = source.column("text_column", (*TEXTS, *(first for first, _ in PAIRS)))
-    header = source.header([any_text])
-    texts = _text_columns(source, header, any_text)
+    header = source.header([_any_text(source)])
+    texts = _text_columns(source, header)
     if header and source.role == "train":
         replace(label, optional=False).require(header, source.name)
     if (name := label.find(header)) is not None and name in [column.find(header) for column in texts]:
@@ -86,13 +92,15 @@ def _read_table(source: Source, kind: str) -> Iterator[tuple[int, Labelled | Non
         text = source.text(row[0], line).strip()
         pair = source.text(row[1], line).strip() if len(texts) == 2 else None
         if text and pair != "":
+            if line == rows[-1][0] and value is not None and text.casefold().rstrip(":") in TOTALS:
+                source.remark(line, "kept, which looks like a spreadsheet's total and should then be removed")
             yield line, Labelled(text, pair, value)
         else:
             source.leave_out(line, "an empty or missing text")
             yield line, None
 
 
-def _text_columns(source: Source, header: list[str], any_text: Column) -> list[Column]:
+def _text_columns(source: Source, header: list[str]) -> list[Column]:
     """One column or two. Whoever names only the text, in files of their own, means it to stand alone."""
     files = source.files
 
@@ -107,7 +115,7 @@ def _text_columns(source: Source, header: list[str], any_text: Column) -> list[C
     first, second = next(((one, two) for one, two in PAIRS if has(one) and has(two)), ("", ""))
     if files.text_column and not needs_pair:
         second = ""
-    text = Column((text_named or first,), "--text_column") if text_named or first else any_text
+    text = Column((text_named or first,), "--text_column") if text_named or first else _any_text(source)
     if not (second or needs_pair):
         return [text]
     pair = Column((pair_named or second or files.pair_column or "sentence2",), "--pair_column")
@@ -135,7 +143,7 @@ def _classes(source: Source, cells: list[tuple[int, Any]], column: Column, heade
         "NaN": None,
         **({**numbered, "-1": None} if numbered else {}),
     }
-    if column.find(header) == "gold_label":
+    if fold_name(column.find(header) or "") == fold_name("gold_label"):
         known["-"] = None  # in SNLI's layout, the annotators did not agree
     texts = [source.text(value, line) for line, value in cells]
     plain = {text: _plain_class(text.strip()) for text in set(texts)}
@@ -159,7 +167,7 @@ def _scores(source: Source, cells: list[tuple[int, Any]]) -> list[Any]:
                 line, f"{text!r} may be a fraction or thousands. Use a decimal point, and no mark for thousands."
             )
         try:
-            score = math.nan if text.casefold() in NO_SCORE else float(text.replace(",", "."))
+            score = math.nan if text.casefold() in NO_NUMBER else float(text.replace(",", "."))
         except ValueError as error:
             remedy = "Write it like 1234.5, name another column with --label_column, or use --task=classify."
             raise source.error(line, f"{text!r:.40} is not a score. {remedy}") from error

@@ -5,7 +5,7 @@ from typing import Any
 
 from bert_jax.errors import UserError
 from bert_jax.tasks.data.examples import Question
-from bert_jax.tasks.data.source import Source
+from bert_jax.tasks.data.source import NO_NUMBER, Source
 from bert_jax.text.tables import Column
 
 LEVELS = ("data", "paragraphs", "qas")
@@ -60,19 +60,27 @@ def _parse_answers(source: Source, place: int | str, answers: Any, start: Any) -
             ]
         else:
             pairs = [(start, answers)]
-        given = [(None if at in (None, "") else int(float(at)), source.text(text, place)) for at, text in pairs]
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        given = [(_parse_start(source, place, at), source.text(text, place)) for at, text in pairs]
+    except (KeyError, TypeError, ValueError) as error:
         raise source.error(place, f"{answers!r:.80} is not a list of answers. {SHAPE}") from error
     if isinstance(answers, str) and "answer_start" in answers:
         raise source.error(place, "this cell holds a list of answers as text. Save the table as JSON Lines or Parquet.")
     return [(at, text) for at, text in given if text.strip()]
 
 
+def _parse_start(source: Source, place: int | str, value: Any) -> int | None:
+    text = source.text(value, place).strip()
+    try:
+        return None if text.casefold() in NO_NUMBER else int(float(text))
+    except (ValueError, OverflowError) as error:
+        raise source.error(place, f"answer_start is {text!r:.40}. Give a number of characters, or nothing.") from error
+
+
 def _locate_answers(
     source: Source, place: int | str, context: str, given: list[tuple[int | None, str]]
 ) -> list[tuple[int, str]]:
     """Every answer that is kept is a slice of the context, with no space at either end."""
-    found, is_moved = [], False
+    found, is_moved, is_guessed = [], False, False
     for start, text in given:
         answer = text.strip()
         at = max((start or 0) + len(text) - len(text.lstrip()), 0)
@@ -82,10 +90,13 @@ def _locate_answers(
         if nearby:
             found.append((min(nearby, key=lambda index: abs(index - at)), answer))
             is_moved |= start is not None and at not in nearby
+            is_guessed |= start is None and context.count(answer) > 1
     if given and not found:
         source.leave_out(place, "an answer that is not in the context")
     elif len(found) < len(given):
         source.remark(place, "with an answer that is not in the context, which is dropped")
     if is_moved:
         source.remark(place, "with an answer_start that does not match its answer, now moved to the nearest match")
+    if is_guessed:
+        source.remark(place, "with no answer_start for an answer that occurs several times, now put at the first")
     return found

@@ -1,6 +1,5 @@
 """One file or TFDS split as the readers see it, with a record of the rows that they left out or changed."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,11 +8,10 @@ from typing import Any
 from bert_jax.errors import UserError
 from bert_jax.files import to_path
 from bert_jax.tasks.data.presets import find_preset
-from bert_jax.text import json_items, parquet, streams, tables, tfds
-from bert_jax.text.sources import JSON_START, UNREADABLE
+from bert_jax.text import json_items, parquet, sizes, streams, tables, tfds
 from bert_jax.text.tables import Column, Row
 
-HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+NO_NUMBER = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 PLACES_SHOWN = 5
 
 
@@ -41,13 +39,12 @@ class Source:
         self._places: dict[str, list[int | str]] = defaultdict(list)
         if name.startswith("tfds:"):
             self.format, self._dataset = "TFDS", tfds.open_dataset(name, "--data")
-            return
-        self.path = to_path(name)
-        if (suffix := streams.format_suffix(self.path)) in UNREADABLE:
-            raise UserError(f"{name} is a binary {suffix} file. Unpack it, or save it as CSV.")
-        self.format = tables.FORMATS.get(suffix, "")
-        if not self.format and JSON_START.match(streams.first_line(self.path, files.encoding)):
-            self.format = "JSON"
+            builder, split = self._dataset
+            sizes.check_size(name, rows=builder.info.splits[split].num_examples)
+        else:
+            self.path = to_path(name)
+            self.format = tables.find_format(self.path, files.encoding)
+            sizes.check_file_size(self.path)
 
     def column(self, field: str, usual: tuple[str, ...], optional: bool = False) -> Column:
         """The column that the user named in `field`, or else a usual one. New rows may have either."""
@@ -68,7 +65,7 @@ class Source:
         if self.format == "TFDS":
             return tfds.read_rows(*self._dataset, columns)
         if self.format == "JSON" and unnest:
-            items = json_items.read_nested(self.path, self.files.encoding)
+            items = json_items.read_items(self.path, self.files.encoding, whole=True)
             return tables.object_rows(self.path, ((line, row) for line, item in items for row in unnest(item)), columns)
         return tables.read_table(self.path, columns, self.files.encoding, self.format or "TSV", self.preset.quirks)
 
@@ -84,17 +81,7 @@ class Source:
         return names.get(column.find(names) or "", [])
 
     def text(self, value: Any, place: int | str) -> str:
-        """A cell as text, with every character where it was. Null and NaN are how tables write an empty cell."""
-        if isinstance(value, str):
-            return value if value.isascii() else HALF_A_CHARACTER.sub("\ufffd", value)
-        if isinstance(value, bytes):
-            try:
-                return value.decode()
-            except UnicodeDecodeError as error:
-                raise self.error(place, f"{value!r:.40} is not UTF-8 text. Store it as a string.") from error
-        if isinstance(value, list | dict):
-            raise self.error(place, f"{value!r:.40} is not one text or label. Mend it, or name another column.")
-        return "" if value is None or value != value else str(value)
+        return tables.as_text(value, f"{self.name}, {self._name_place(place)}")
 
     def error(self, place: int | str, message: str) -> UserError:
         return UserError(f"{self.name}, {self._name_place(place)}: {message}")

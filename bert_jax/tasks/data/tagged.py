@@ -1,16 +1,18 @@
 """Sentences with entities: CoNLL columns, rows of words and tags, or rows of text and character spans."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from bert_jax.tasks.data import conll
 from bert_jax.tasks.data.examples import Entity, Sentence
-from bert_jax.tasks.data.labelled import read_labelled
+from bert_jax.tasks.data.labelled import has_one_text_a_line, read_labelled
 from bert_jax.tasks.data.source import Source
 from bert_jax.text.sources import TEXT_COLUMNS
 
 WORDS = ("tokens", "words")
 MARKS = ("ner_tags", "entities", "ents", "spans", "ner", "tags", "labels", "label")
+LATIN_LETTERS = re.compile("[A-Za-z]{2}")
 SHAPES = 'Write each entity as [start, end, "type"], or as {"start": 0, "end": 5, "label": "type"}.'
 
 
@@ -18,8 +20,10 @@ def read_tagged(source: Source) -> Iterator[tuple[int, Sentence | None]]:
     if source.format in ("JSON", "Parquet", "TFDS"):
         return _read_rows(source)
     if source.role == "new" and not conll.is_conll(source):
-        rows = ((line, row.text if row else "") for line, row in read_labelled(source, "classify"))
-        texts = rows if source.format else source.lines()  # a line keeps its margin, which offsets count
+        if has_one_text_a_line(source):
+            texts = source.lines()  # a line keeps its margin, which offsets count
+        else:
+            texts = ((line, row.text if row else "") for line, row in read_labelled(source, "classify"))
         return ((line, Sentence(text, None, None) if text.strip() else None) for line, text in texts)
     return conll.read_conll(source)
 
@@ -85,6 +89,8 @@ def _from_spans(source: Source, line: int, text: str, marks: list[Any] | None) -
             entities.append(entity)
     if len(entities) < len(found):
         source.remark(line, "with overlapping entities, of which the first and longest is kept")
+    if any(edge and LATIN_LETTERS.match(text, edge - 1) for entity in entities for edge in entity[:2]):
+        source.remark(line, "with an entity that cuts a word; offsets count characters, and the end is exclusive")
     return Sentence(text, None, entities)
 
 
