@@ -1,5 +1,7 @@
 """In these stores, a token's id tells its place in the text, so each row can be checked against its source."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from support import CLS, FIRST_ID, PAD, SEP, batcher_of, numbered_store, random_documents, resolved, rows_of
@@ -154,6 +156,29 @@ def test_a_row_does_not_depend_on_its_batch(name, unit):
     whole = in_format(store, name, mask__unit=unit, train__batch_size=12).training_batch(1)
     parts = [in_format(store, name, mask__unit=unit, train__batch_size=4).training_batch(step) for step in (3, 4, 5)]
     np.testing.assert_equal(whole, {key: np.concatenate([part[key] for part in parts]) for key in whole})
+
+
+def test_the_rows_of_two_hosts_make_up_the_batch_of_one():
+    batcher = batcher_of(numbered_store(random_documents(0)), train__batch_size=8)
+    whole, parts = batcher.training_batch(3), [batcher.training_batch(3, slice(at, at + 4)) for at in (0, 4)]
+    np.testing.assert_equal(whole, {key: np.concatenate([part[key] for part in parts]) for key in whole})
+
+
+def test_no_row_or_dropout_key_comes_back_at_another_step_or_under_the_next_seed():
+    batchers = [batcher_of(numbered_store(random_documents(0)), seed=seed, data__length=128) for seed in (0, 1)]
+    steps = 2 * batchers[0].format.rows // batchers[0].config.train.batch_size + 1  # two epochs
+    batches = [batcher.training_batch(step) for batcher in batchers for step in range(steps)]
+    for name in ("ids", "dropout_keys"):
+        rows = np.concatenate([batch[name] for batch in batches])
+        assert len(np.unique(rows, axis=0)) == len(rows)
+
+
+@pytest.mark.parametrize("unit", ["word", "ngram", "span"])
+def test_masking_words_is_refused_where_japanese_was_not_cut_into_words(unit):
+    store = dataclasses.replace(numbered_store(random_documents(0)), kana_share=0.5)
+    training_batcher(resolved(), store)
+    with pytest.raises(UserError, match=f"mask.unit={unit} needs words.*data.language=ja"):
+        training_batcher(resolved(mask__unit=unit), store)
 
 
 def test_epochs_become_steps():
