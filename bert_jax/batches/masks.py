@@ -77,7 +77,11 @@ def _choose_words(
     words_BxT += below(keys_B, "first word", counts_Bx1[:, 0]).astype(np.int32)[:, None]
     words_BxT = words_BxT - counts_Bx1 * (words_BxT >= counts_Bx1) + row_offsets_Bx1  # indices into a flat BxW
     sizes_BxW = np.bincount(words_BxT[is_ordinary_BxT], minlength=rows * width).astype(np.int32).reshape(rows, width)
-    groups = _spans(keys_B, width, mask) if mask.max_words else np.arange(width)
+    groups = np.arange(width)
+    if mask.max_words:  # a special token, such as [SEP], ends a span
+        parts = np.zeros(rows * width, np.int32)
+        parts[words_BxT[is_ordinary_BxT]] = (~is_ordinary_BxT).cumsum(1, dtype=np.int32)[is_ordinary_BxT] - 1
+        groups = _spans(keys_B, width, mask) + width * parts.reshape(rows, width)
     order_BxW = _shuffled(groups, sizes_BxW > 0, keys_B, words_BxT.shape[1]) + row_offsets_Bx1
     sizes_BxW = sizes_BxW.take(order_BxW)
 

@@ -10,6 +10,7 @@ from bert_jax.errors import UserError
 from bert_jax.files import PathLike, to_path
 from bert_jax.pretrained.load import load_model
 from bert_jax.pretrained.model import Model, as_list
+from bert_jax.text.sizes import check_file_size
 from bert_jax.text.streams import read_lines
 from bert_jax.text.tokens import MARKER, tokenize
 from bert_jax.text.vocabulary import Vocabulary
@@ -31,6 +32,7 @@ def fill_mask(
     """
     texts, candidates = as_list(texts), list(dict.fromkeys(as_list(candidates)))
     if data:
+        check_file_size(to_path(data))
         texts += filter(None, map(str.strip, read_lines(to_path(data), encoding)))
     if top_k < 1:
         raise UserError(f"--top_k must be 1 or more, not {top_k}.")

@@ -16,6 +16,7 @@ from bert_jax.probes.base import Probe, left_out, look_alike
 from bert_jax.probes.blanks import with_blanks
 from bert_jax.probes.facts import Fact, Relation, read_facts
 from bert_jax.text.folders import existing
+from bert_jax.text.sizes import check_file_size
 from bert_jax.text.streams import read_lines
 from bert_jax.text.tokens import Tokens, tokenize
 
@@ -54,7 +55,8 @@ class Lama(Probe):
         return [list(self.facts.items()), sorted(self.words)]
 
     def _read_words(self) -> set[str]:
-        lines = read_lines(existing(self.vocabulary, "--vocabulary"), self.encoding)
+        check_file_size(path := existing(self.vocabulary, "--vocabulary"))
+        lines = read_lines(path, self.encoding)
         if not (words := set(filter(None, map(str.strip, lines)))):
             raise UserError(f"--vocabulary: {self.vocabulary} is empty. Give it one word on each line.")
         return words

@@ -102,8 +102,8 @@ def read_task(folder: epath.Path) -> TaskResult | None:
     if result["metrics"] and headline not in scores:
         return TaskResult(headline, collapsed=collapsed, error=f"diverged: {headline} is not a number")
     told = {name: result[name] for name in ("fingerprint", "seconds", "probe") if name in result}
-    told |= {"rate": result.get("learning_rate"), "answers": result.get("rows", {}).get("eval", 0) * len(collapsed)}
-    return TaskResult(headline, scores, collapsed=collapsed, notes=notes, **told)
+    rate, answers = result.get("learning_rate"), result.get("rows", {}).get("eval", 0) * len(collapsed)
+    return TaskResult(headline, scores, collapsed=collapsed, notes=notes, rate=rate, answers=answers, **told)
 
 
 def read_tasks(folder: epath.Path) -> dict[str, TaskResult]:

@@ -89,7 +89,7 @@ class Worker:
         if self.plan.rates and not rate:
             with recording_failure(_folder(key, first)):
                 raise Diverged(
-                    f"No learning rate was picked: see {first.folder}/trials. If they diverged, try lower ones."
+                    f"No learning rate was picked: see {first.folder}/trials. Lower ones may help."
                 )
         if not once(self._is_trained, key, first):
             job.run(self._batcher(key, rate), _folder(key, first), label)

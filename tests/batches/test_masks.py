@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 from scipy import stats
-from support import FIRST_ID, MASK, SPECIALS, UNK, batcher_of, numbered_store, random_documents, rows_of
+from support import FIRST_ID, MASK, SEP, SPECIALS, UNK, batcher_of, numbered_store, random_documents, rows_of
 
 from bert_jax.batches.batcher import originals
 
@@ -91,6 +91,14 @@ def test_a_span_is_corrupted_as_one_and_a_word_piece_by_piece(store):
 
     assert mixed_neighbours("span") == 0
     assert mixed_neighbours("word") == pytest.approx(2 * 0.8 * 0.2, abs=0.05)
+
+
+@pytest.mark.parametrize("unit", ["ngram", "span"])
+def test_a_span_ends_with_its_segment(store, unit):
+    batch = rows_of(batcher_of(store, mask__unit=unit, data__length=128), 4000)
+    chosen, rows, sep = is_target(batch), np.arange(4000), (batch["ids"] == SEP).argmax(1)
+    ends_a, opens_b = chosen[rows, sep - 1], chosen[rows, sep + 1]
+    assert ends_a.sum() > 400 and opens_b[ends_a].mean() < opens_b.mean() + 0.04
 
 
 def test_one_token_at_rate_one_gets_one_ordinary_replacement():
