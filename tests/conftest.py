@@ -5,6 +5,7 @@ import pytest
 # Tests ask no cloud for credentials or metadata.
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["COLUMNS"] = "120"  # reports wrap alike in any terminal
 
 # They choose their own devices, so they need a process to themselves: pytest tests/kernels
 collect_ignore = ["kernels"]

@@ -62,6 +62,11 @@ def run(argv: list[str]) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
+    if argv == ["--version"]:
+        from importlib.metadata import version  # slow to import
+
+        print("bert_jax", version("bert_jax"))
+        return 0
     own = argv[: argv.index("--")] if "--" in argv else argv
     wants_help = not argv or argv[0] == "help" or bool({"-h", "--help", "--helpfull"} & set(own))
     name = next((word for word in argv[:2] if word in COMMANDS), "") if wants_help else argv[0]
@@ -90,6 +95,10 @@ def parse_flags(command: Command, argv: list[str]) -> tuple[flags.FlagValues, li
         arguments = values(argv)[1:]
     except flags.UnrecognizedFlagError as error:
         hint = suggest(f"--{error.flagname}", [f"--{name}" for name in values], f"See bert-jax {argv[0]} --help.")
+        if error.flagname in ("data", "source") and "data.source" in command.settings:
+            hint = "Name the text with --config.data.source."
+        elif argv[0] == "launch" and "--" not in argv:
+            hint += " Put a lone -- before the command to launch."
         raise UserError(f"{argv[0]} has no flag --{error.flagname}. {hint}") from None
     except flags.Error as error:
         raise UserError(f"{error}. See bert-jax {argv[0]} --help.") from None

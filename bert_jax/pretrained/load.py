@@ -36,6 +36,8 @@ def load_model(name: PathLike | Model, step: int | None = None, cache_dir: PathL
         return _pretrained(name, run, int(folder.name))
     if (folder / "sweep.json").exists():
         raise UserError(f"--model: {name} is a sweep. Name one of its runs, as in {name}/ARM/seed-0.")
+    if (folder.parent / "sweep.json").exists() and (folder / "seed-0").exists():
+        raise UserError(f"--model: {name} is an arm of a sweep. Name one of its runs, as in {name}/seed-0.")
     if is_local(name) and os.path.isfile(folder):
         raise UserError(f"--model: {name} is a file. Name the folder that holds it and config.json.")
     is_seed = (folder / TUNED_WEIGHTS).exists()

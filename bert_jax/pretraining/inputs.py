@@ -16,6 +16,7 @@ from bert_jax.text.store import Store
 
 _SAMPLE_TOKENS = 500_000  # enough to measure a rate to a twentieth of a point
 _MOST_PREVIEW_ROWS = 100_000
+_MANY_EPOCHS = 100  # BERT took 40
 _FEW_EXAM_TOKENS = 3000  # under 500 targets, whose mean loss is uncertain by more than 0.1
 
 
@@ -73,11 +74,14 @@ def notices(batcher: Batcher) -> list[str]:
     """What a user should know about the text before trusting a run on it."""
     store, train, skipped = batcher.store, batcher.config.train, batcher.format.skipped_tokens
     held_out = len(store.report.tokens)
+    epochs = train.steps * train.batch_size / batcher.format.rows
     messages = {
         "The corpus is synthetic.": store.synthetic,
         f"The run ends at train.steps={train.steps}, short of train.epochs={train.epochs:g}.": (
             train.steps * train.batch_size < train.epochs * batcher.format.rows
         ),
+        f"train.steps={train.steps} goes over the text {epochs:,.0f} times, enough to learn it by heart. Add text, or "
+        "set train.epochs.": epochs > _MANY_EPOCHS and not train.epochs,
         f"The tokenizer does not know {store.unknown_rate:.1%} of the text's tokens.": store.unknown_rate > 0.01,
         "This run has no exam: the corpus is too small to spare documents, or data.held_out is 0.": not store.has_exam,
         f"The exam has only {held_out:,} held-out tokens to draw on, so its scores will be rough. Add documents, or "

@@ -21,6 +21,7 @@ from bert_jax.pretraining.folder import finished_result, record_start
 from bert_jax.pretraining.inputs import notices, prepare_together, realised_rates, training_batcher
 from bert_jax.pretraining.network import make_network
 from bert_jax.pretraining.start import load_start, starting_weights
+from bert_jax.text.sources import require_outside
 from bert_jax.training.devices import for_these_devices, set_up_jax
 from bert_jax.training.hosts import once, own_rows
 from bert_jax.training.loop import Job, train
@@ -30,6 +31,7 @@ from bert_jax.training.workdir import exclusive, recording_failure, require_fold
 def pretrain(config: ConfigDict, workdir: PathLike, cache_dir: PathLike | None = None) -> dict[str, Any]:
     """Trains one run, or resumes it, and returns what its result.json holds."""
     require_folder(to_path(workdir))
+    require_outside(config.data.source, to_path(workdir))
     set_up_jax(cache_dir)
     resolved = for_these_devices(resolve(config))
     batcher = training_batcher(resolved, prepare_together(resolved.data, cache_dir))

@@ -86,7 +86,7 @@ def load_start(batcher: Batcher) -> Model | None:
     if not config.train.start_from:
         return None
     start = load_model(config.train.start_from)
-    remedy = "Go on from it with --model (in Python, config_from), and leave its architecture and tokenizer alone."
+    remedy = "Set neither the architecture nor the tokenizer: --model (in Python, config_from) takes both from it."
     for name in ARCHITECTURE:
         theirs, ours = (getattr(model, name.removeprefix("model.")) for model in (start.config, config.model))
         if theirs != ours and not (name == "model.positions" and ours > theirs):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bert_jax.reports.blocks import Cell, Table
 from bert_jax.reports.comparison import Comparison
-from bert_jax.reports.formatting import ABSENT, abbreviated, formatted
+from bert_jax.reports.formatting import ABSENT, abbreviated, formatted, time_unit
 from bert_jax.reports.runs import Run, is_number
 from bert_jax.reports.study import Arm, Study
 from bert_jax.reports.tables import BLANK, number
@@ -62,7 +62,9 @@ def rates_table(study: Study) -> Table:
 
 
 def cost_table(comparison: Comparison) -> Table:
-    clocks = {"hours": "seconds"} | ({"task hours": "task_seconds"} if comparison.study.task_names else {})
+    longest = max(outcome.cost["seconds"] or 0 for outcome in comparison.outcomes)
+    unit, size = time_unit(longest)
+    clocks = {unit: "seconds"} | ({f"task {unit}": "task_seconds"} if comparison.study.task_names else {})
     rows = []
     for outcome in comparison.outcomes:
         cost = outcome.cost
@@ -71,7 +73,7 @@ def cost_table(comparison: Comparison) -> Table:
             *(abbreviated(cost[name]) for name in ("epochs", "tokens", "targets")),
         ]
         texts += [formatted(cost["flops"], ".2e")]
-        texts += [abbreviated((seconds := cost[name]) and seconds / 3600) for name in clocks.values()]
+        texts += [abbreviated((seconds := cost[name]) and seconds / size) for name in clocks.values()]
         texts += [abbreviated(cost["tokens_per_second"])]
         rows.append([Cell(outcome.arm.name), Cell(setting_text(outcome.arm, "data.format")), *map(number, texts)])
     return Table(["arm", "format", "steps", "epochs", "tokens", "targets", "FLOPs", *clocks, "tokens/s"], rows)

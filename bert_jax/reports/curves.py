@@ -8,7 +8,7 @@ from typing import Any
 from bert_jax.reports import statistics
 from bert_jax.reports.blocks import Figure
 from bert_jax.reports.fairness import exam_of
-from bert_jax.reports.formatting import abbreviated
+from bert_jax.reports.formatting import abbreviated, time_unit
 from bert_jax.reports.plots import COLOURS, DASHES, GREY, Chart, Series, axis
 from bert_jax.reports.runs import Run, is_number
 from bert_jax.reports.study import Study
@@ -68,7 +68,7 @@ def learning_curves(study: Study, key: str, counter: str, label: str, unit: floa
 
 def curve_figures(study: Study) -> Iterator[Figure]:
     longest = max((line.get("seconds", 0) for run in study.started for line in run.log[-1:]), default=0)
-    clock = ("hours", 3600) if longest > 7200 else ("minutes", 60) if longest > 120 else ("seconds", 1)
+    clock = time_unit(longest)
     counters = {"tokens": ("tokens", "tokens", 1), "FLOPs": ("flops", "FLOPs", 1), "time": ("seconds", *clock)}
     if study.equal_flops:
         counters = {"FLOPs": counters["FLOPs"]} | counters

@@ -34,6 +34,11 @@ def abbreviated(count: float | None) -> str:
     return f"{rounded:g}"
 
 
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The unit that suits so long a time, and its length in seconds."""
+    return ("hours", 3600) if seconds > 7200 else ("minutes", 60) if seconds > 120 else ("seconds", 1)
+
+
 def rough(size: float | None) -> str:
     """Two significant digits, with no exponent."""
     if not size:

@@ -26,10 +26,12 @@ def having(attribute: str, value: object) -> Callable[[Run], bool]:
 
 def plateau_notes(comparison: Comparison) -> Iterator[str]:
     if stuck := [outcome for outcome in comparison.outcomes if outcome.on_plateau]:
+        is_classic = any(run.config["model.block"] == "bert" for outcome in stuck for run in outcome.arm.started)
+        sooner = ", or try --config=modern:SIZE, which leaves it much sooner" * is_classic
         yield (
             f"{PLATEAU_MARK} On the word-frequency plateau: {named(stuck)}. A loss less than {PLATEAU_MARGIN:.0%} "
             "below that of word frequencies alone shows little use of context, and verdicts there say nothing about "
-            "trained models. Train for longer, or try --config=modern:SIZE, which leaves it much sooner."
+            f"trained models. Train for longer{sooner}."
         )
     told = {run.folder for outcome in stuck for run in outcome.arm.runs}
     if runs := which(comparison.study, lambda run: run.folder not in told and on_plateau(run.scores)):

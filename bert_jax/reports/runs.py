@@ -114,6 +114,8 @@ def read_tasks(folder: epath.Path) -> dict[str, TaskResult]:
 def read_run(folder: epath.Path, seed: int | None = None) -> Run:
     """`seed` is the one that a sweep plans here, for a run that has no config yet."""
     # The result is written last, so reading it first never finds one without its config.
+    if seed is None and (folder / "seed-0").exists():
+        raise UserError(f"{folder} holds one arm's seeds or a fine-tuning. Name a sweep, or pre-training runs.")
     result = read_fields(folder / "result.json", *COUNTERS, "metrics")
     record = read_fields(folder / "config.json", "config", "data", "code")
     if not record and (result or seed is None):

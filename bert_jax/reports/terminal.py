@@ -1,13 +1,14 @@
 """Blocks as plain text."""
 
 import itertools
+import shutil
 import textwrap
 import unicodedata
 from collections.abc import Iterable
 
 from bert_jax.reports.blocks import Block, Bullets, Code, Heading, Paragraph, Table
 
-WIDTH = 120
+WIDEST, NARROWEST = 120, 72
 NARROWEST_NAMES = 24
 
 
@@ -23,8 +24,14 @@ def width(text: str) -> int:
     )
 
 
-def wrapped(text: str, columns: int = WIDTH, first: str = "") -> list[str]:
-    wrapper = textwrap.TextWrapper(columns, first, subsequent_indent=" " * len(first), break_on_hyphens=False)
+def screen() -> int:
+    return max(NARROWEST, min(WIDEST, shutil.get_terminal_size((WIDEST, 24)).columns))
+
+
+def wrapped(text: str, columns: int = 0, first: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        columns or screen(), first, subsequent_indent=" " * len(first), break_on_hyphens=False
+    )
     return wrapper.wrap(one_line(text)) or [""]
 
 
@@ -33,7 +40,7 @@ def pieces(table: Table) -> list[Table]:
     sizes = [max(width(title), *(width(row[n].text) for row in table.rows)) for n, title in enumerate(table.header)]
     sizes[0], parts = min(sizes[0], NARROWEST_NAMES), [[0]]
     for group in table.groups[1:]:
-        if parts[-1][1:] and sum(sizes[n] + 2 for n in (*parts[-1], *group)) - 2 > WIDTH:
+        if parts[-1][1:] and sum(sizes[n] + 2 for n in (*parts[-1], *group)) - 2 > screen():
             parts.append([0])
         parts[-1] += [n for n in group if sizes[n]]
     return [Table([table.header[n] for n in part], [[row[n] for n in part] for row in table.rows]) for part in parts]
@@ -43,7 +50,7 @@ def table_text(table: Table) -> str:
     rows = [[one_line(text) for text in row] for row in (table.header, *([c.text for c in row] for row in table.rows))]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     # Long names wrap, so that the numbers stay on screen.
-    room = max(NARROWEST_NAMES, WIDTH - sum(widths[1:]) - 2 * len(widths[1:]))
+    room = max(NARROWEST_NAMES, screen() - sum(widths[1:]) - 2 * len(widths[1:]))
     lines = [
         [part, *(rest if index == 0 else [""] * len(rest))]
         for name, *rest in rows

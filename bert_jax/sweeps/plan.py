@@ -23,6 +23,8 @@ from bert_jax.sweeps.primary import declared_metric
 from bert_jax.sweeps.rates import TRIAL_SEED, parse_rates, with_training
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.tasks import load_columns
+from bert_jax.text.held_out import DOCUMENTS_TO_SPARE_ONE
+from bert_jax.text.sources import require_outside
 from bert_jax.training.devices import for_these_devices, natural_precision, set_up_jax
 from bert_jax.training.hosts import once
 
@@ -74,6 +76,8 @@ def make_plan(request: Request) -> Plan:
         raise UserError("--learning_rates picks train.learning_rate for each arm, so do not also set or vary that.")
     if equal_flops and varied & DURATION:
         raise UserError("--equal_flops sets each arm's steps, so do not also vary train.steps or train.epochs.")
+    for source in {arm.config.data.source for arm in arms}:
+        require_outside(source, to_path(request.workdir))
     set_up_jax(request.cache_dir)
     folders = [to_path(request.workdir) / name for name in _folder_names(arms)]
     arms, precision_notice = _for_these_devices(arms, folders)
@@ -86,6 +90,11 @@ def make_plan(request: Request) -> Plan:
     batchers = _with_equal_flops(arms, batchers) if equal_flops else batchers
     if rates and not all(batcher.store.has_exam for batcher in batchers):
         raise UserError("--learning_rates needs held-out text to pick on. Add documents, or raise data.held_out.")
+    if not (columns or absent or any(x.store.has_exam or not x.config.data.held_out for x in batchers)):
+        raise UserError(
+            f"Nothing could compare these arms: there are no --tasks, and an exam needs {DOCUMENTS_TO_SPARE_ONE} "
+            "documents or more. Add tasks or documents."
+        )
     trainings = _trainings(arms, batchers, folders, columns)
 
     record = {

@@ -3,6 +3,8 @@
 import dataclasses
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from bert_jax.config.schema import DURATION
@@ -49,7 +51,8 @@ def load_columns(request: Request, experiment: Experiment) -> tuple[list[Column]
             absent.append(task)
             notices += [f"The column {task.name} is left out. {error}"] * bool(root)
         else:
-            columns.append(_load(task))
+            with _in_a_sweeps_words():
+                columns.append(_load(task))
             notices += [f"{task.name}: {note}" for note in columns[-1].data.notes]
     if absent and not root:
         origins = dict.fromkeys(PUBLISHED[task.task].origin for task in absent)
@@ -77,7 +80,9 @@ def _named(task: Task) -> Task:
     """A published set goes by its own name, and the user's files by theirs."""
     known = [*PUBLISHED, *OWN_FILES]
     if task.task not in known:
-        raise UserError(f"--tasks: no task or probe is called {task.task!r}. {suggest(task.task.lower(), known)}")
+        own = f"For your own rows, write KIND={task.task}, with one of {', '.join(OWN_FILES)} as the KIND."
+        hint = own if re.search(r"[./]", task.task) else suggest(task.task.lower(), known)
+        raise UserError(f"--tasks: no task or probe is called {task.task!r}. {hint}")
     files = str(task.data or task.train)
     if task.task in OWN_FILES and not files:
         raise UserError(f"--tasks: {task.task} needs your files, as in {task.task}=my/rows.csv.")
@@ -107,6 +112,18 @@ def _with_files(task: Task, root: str) -> Task:
         return task
     find = find_probe_data if task.task in PROBES else find_data
     return dataclasses.replace(task, data=find(task.task, root))
+
+
+@contextmanager
+def _in_a_sweeps_words() -> Iterator[None]:
+    """The readers' messages name the flags of `finetune` and `probe`."""
+    try:
+        yield
+    except UserError as error:
+        message = str(error).replace("--data:", "--tasks:")
+        if flag := re.search(r"--((?:text|pair|label)_column|train|eval)\b", message):
+            message += f" A sweep has no {flag[0]}: change the file, or list Task({flag[1]}=...) in an experiment."
+        raise UserError(message) from error
 
 
 def _load(task: Task) -> Column:

@@ -88,9 +88,7 @@ class Worker:
         rate = (once(rates.read_pick, first.folder, self.plan.rates) or {}).get("chosen")
         if self.plan.rates and not rate:
             with recording_failure(_folder(key, first)):
-                raise Diverged(
-                    f"No learning rate was picked: see {first.folder}/trials. Lower ones may help."
-                )
+                raise Diverged(f"No learning rate was picked: see {first.folder}/trials. Lower ones may help.")
         if not once(self._is_trained, key, first):
             job.run(self._batcher(key, rate), _folder(key, first), label)
 

@@ -74,7 +74,7 @@ def load_tagger(dictionary: str) -> Any:
     except ImportError as error:
         raise UserError(
             f"Japanese words need MeCab and its dictionary, but {error.name} is not installed. "
-            "Run: pip install 'bert_jax[ja]'"
+            "Install the `ja` extra: in a clone, pip install '.[ja]'"
         ) from error
     return fugashi.GenericTagger(f'-d "{folder}" -r "{folder}/mecabrc" -Owakati')
 

@@ -14,6 +14,7 @@ WIKITEXT = "WikiText, a document to each = Title ="
 WRAPPED = "hard-wrapped text, with blank lines between documents"
 BLOCKS = "text with blank lines between documents"
 LINES = "one document a line"
+FILES = "one document a file"
 RUNNING = "running text, a document to every 1,000 lines"
 
 SAMPLE_CHARACTERS = 1_000_000
@@ -25,8 +26,11 @@ SENTENCE_END = re.compile(r"""[.!?…。．！？؟।]["'”’»)\]」』）\s
 UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")  # Chinese and Japanese wrap without a space
 
 
-def read_plain(path: epath.Path, encoding: str, language: str) -> tuple[str, Iterator[str]]:
-    """The file's layout, and its documents with a newline after each paragraph."""
+def read_plain(path: epath.Path, encoding: str, language: str, is_article: bool) -> tuple[str, Iterator[str]]:
+    """The file's layout, and its documents with a newline after each paragraph.
+
+    An article is one document, unless it is long, or marks its documents itself.
+    """
     lines = map(str.strip, streams.read_lines(path, encoding))
     sample, size = [], 0
     for line in lines:
@@ -37,7 +41,10 @@ def read_plain(path: epath.Path, encoding: str, language: str) -> tuple[str, Ite
     layout = _find_layout(text, language)
     most_lines = 1 if layout == LINES else None if "" in text or layout == WIKIEXTRACTOR else RUNNING_LINES
     groups = _group_lines(path, itertools.chain(sample, lines), layout, most_lines)
-    return layout, map(_unwrap if layout == WRAPPED else "\n".join, groups)
+    documents = map(_unwrap if layout == WRAPPED else "\n".join, groups)
+    if is_article and size <= SAMPLE_CHARACTERS and layout not in (WIKIEXTRACTOR, WIKITEXT):
+        return FILES, iter(["\n".join(documents)])
+    return layout, documents
 
 
 def _find_layout(lines: list[str], language: str) -> str:

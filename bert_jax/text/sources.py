@@ -3,6 +3,7 @@
 import functools
 import glob
 import os
+import statistics
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from bert_jax.text.plain import read_plain
 
 BUILTIN = {"stories": stories.generate_stories}
 TEXT_COLUMNS = ("text", "content", "body", "document", "article", "sentence", "paragraph", "review")
+# So many plain files, mostly so small, are articles. Cut into paragraphs, each would reach both training and the exam.
+MANY_FILES, ARTICLE_BYTES = 20, 100_000
 
 
 class File(NamedTuple):
@@ -48,11 +51,23 @@ def find_parts(data: DataConfig) -> list[Part]:
         elif name.startswith("tfds:"):
             parts |= {part.name: part for part in _tfds_parts(name, data)}
         else:
-            for file in find_files(name):
+            files = find_files(name)
+            are_articles = len(files) >= MANY_FILES and statistics.median(x.size for x in files) <= ARTICLE_BYTES
+            for file in files:
                 path = file.path
-                part = _part(str(path), file, streams.format_suffix(path), functools.partial(_read_file, path, data))
+                label = streams.format_suffix(path) + " article" * are_articles
+                part = _part(str(path), file, label, functools.partial(_read_file, path, data, are_articles))
                 parts.setdefault(os.path.realpath(path) if is_local(path) else str(path), part)  # a file counts once
     return list(parts.values())
+
+
+def require_outside(source: str, workdir: epath.Path) -> None:
+    """Refuses a workdir whose files would be read as text the next time."""
+    for name in split_source(source) if is_local(workdir) else ():
+        for folder in _matches(name) if is_local(name) else ():
+            inner = os.path.relpath(os.path.realpath(workdir), os.path.realpath(str(folder)))
+            if os.path.isdir(str(folder)) and (inner == "." or not _is_hidden(inner.split(os.sep))):  # as ".." is
+                raise UserError(f"--workdir={workdir} lies in data.source={name}, whose files are all read. Move one.")
 
 
 def split_source(source: str) -> list[str]:
@@ -161,9 +176,9 @@ def _text_column(data: DataConfig) -> tables.Column:
     return tables.Column.named(data.column, TEXT_COLUMNS, "data.column")
 
 
-def _read_file(path: epath.Path, data: DataConfig) -> tuple[str, Iterable[str]]:
+def _read_file(path: epath.Path, data: DataConfig, is_article: bool) -> tuple[str, Iterable[str]]:
     if not (kind := tables.find_format(path, data.encoding)):
-        return read_plain(path, data.encoding, data.language)
+        return read_plain(path, data.encoding, data.language, is_article)
     return kind, _texts(str(path), tables.read_table(path, [_text_column(data)], data.encoding, kind))
 
 

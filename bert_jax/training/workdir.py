@@ -22,8 +22,9 @@ _OUTPUTS = ("sweep.json", "result.json", "metrics.jsonl", "checkpoints", "tokeni
 
 
 def require_folder(workdir: epath.Path) -> None:
-    if workdir.exists() and not workdir.is_dir():
-        raise UserError(f"--workdir={workdir} is a file. Name a folder.")
+    for path in (workdir, *workdir.parents) if is_local(workdir) else (workdir,):
+        if path.exists() and not path.is_dir():
+            raise UserError(f"--workdir: {path} is a file. Name a folder.")
 
 
 def require_unused(workdir: epath.Path) -> None:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -7,6 +8,8 @@ from support import flags
 
 from bert_jax.cli.main import run
 from bert_jax.config.schema import FIELDS
+
+VARY = "--vary=mask.shares=80/10/10,100/0/0"
 
 
 @pytest.mark.parametrize(
@@ -24,7 +27,15 @@ from bert_jax.config.schema import FIELDS
         (["preview", *flags(data__source="one.txt")], "needs at least two documents"),
         (["preview"], "data.source is not set"),
         (["pretrain", *flags(), "--workdir=one.txt"], "is a file"),
-        (["pretrain", *flags(), "--workdir=one.txt/run"], "one.txt"),
+        (["pretrain", *flags(), "--workdir=one.txt/run"], "one.txt is a file"),
+        (["pretrain", *flags(data__source="."), "--workdir=."], "lies in data.source"),
+        (["sweep", *flags(data__source="."), "--workdir=runs/s", VARY], "lies in"),
+        (["sweep", *flags(data__source="one.txt", objective__sentence="none"), "--workdir=s", VARY], "Nothing could"),
+        (["sweep", *flags(), "--workdir=s", VARY, "--tasks=rows.csv"], "write KIND=rows.csv"),
+        (["sweep", *flags(), "--workdir=s", VARY, "--tasks=classify=rows.csv"], "Task(label_column=...)"),
+        (["sweep", *flags(), "--workdir=s", VARY, "--tasks=classify=row.csv"], "--tasks: nothing is at"),
+        (["preview", "--data=one.txt"], "--config.data.source"),
+        (["launch", "slurm", "pretrain", "--config=base"], "lone --"),
         (["sweep", *flags(), "--workdir=s", "--vary=mask.rate"], "--vary=mask.rate"),
         (["report"], "FOLDER"),
         (["report", "nowhere"], "nowhere"),
@@ -33,9 +44,20 @@ from bert_jax.config.schema import FIELDS
 def test_a_mistake_gets_one_message_and_status_2(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "one.txt").write_text("Only one document is here. It has two sentences.\n")
+    (tmp_path / "rows.csv").write_text("text,verdict,note\ngood,yes,a\nbad,no,b\n")
     assert run(arguments) == 2
     out, err = capsys.readouterr()
     assert not out and err.count("error: ") == 1 and message in err.splitlines()[-1]
+
+
+def test_version(capsys):
+    assert run(["--version"]) == 0 and re.fullmatch(r"bert_jax \d+\.\d+\.\d+\n", capsys.readouterr().out)
+
+
+def test_a_run_that_would_learn_its_text_by_heart_is_announced(capsys):
+    for steps, is_said in ((1000, False), (10**6, True)):
+        assert run(["preview", *flags(train__steps=steps)]) == 0
+        assert ("by heart" in capsys.readouterr().out) == is_said
 
 
 def test_help_lists_every_setting(capsys):

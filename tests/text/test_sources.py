@@ -17,7 +17,7 @@ from bert_jax.files import to_path
 from bert_jax.text import streams
 from bert_jax.text.reading import clean_document
 from bert_jax.text.sentences import split_sentences
-from bert_jax.text.sources import find_parts
+from bert_jax.text.sources import find_parts, require_outside
 from bert_jax.text.tables import Column, read_table
 
 TEXTS = ['The café opened. It was "fine", they said; nobody came.', "Rain fell.\nIt stopped.", '"Go," she said.']
@@ -210,3 +210,21 @@ def test_real_files_in_their_native_layouts(corpora):
     assert "羅生門" in read(native / "aozora-127_ruby_150.txt", encoding="cp932", language="ja")[0]
     assert len(read(corpora.parent / "glue/QNLI/dev.tsv.xz")) == 5463
     assert len(read(corpora.parent / "glue/MRPC/train.tsv", column="#1 String")) == 3668
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_each_of_many_small_files_is_one_document(tmp_path, gap):
+    articles = [[f"Article {n} begins. It goes on.", f"Article {n} ends. So it does."] for n in range(10, 30)]
+    for n, paragraphs in enumerate(articles, 10):
+        write(tmp_path, f"{n}.txt", gap.join(paragraphs))
+    assert read(tmp_path) == ["\n".join(paragraphs) for paragraphs in articles]
+    assert read(tmp_path / "1*.txt") == [paragraph for paragraphs in articles[:10] for paragraph in paragraphs]
+
+
+def test_a_workdir_may_lie_beside_the_text_but_not_in_it(tmp_path):
+    write(tmp_path, "text/a.txt", "A cat.")
+    for source, workdir in [("text", "text2"), ("text/*.txt", "text/run"), ("text", "text/.run"), ("text/a.txt", ".")]:
+        require_outside(f"builtin:stories,{tmp_path / source}", to_path(tmp_path / workdir))
+    for source, workdir in [("text", "text"), (".", "runs/a"), ("t*", "text/run")]:
+        with pytest.raises(UserError, match="lies in data.source"):
+            require_outside(str(tmp_path / source), to_path(tmp_path / workdir))

@@ -29,13 +29,13 @@ def implementations(config: ModelConfig) -> dict[str, str]:
     if not compute_capability():
         raise UserError(
             f"model.kernels needs an NVIDIA GPU, and JAX runs on {jax.local_devices()[0].device_kind}. "
-            "Install bert_jax[cuda] on a machine with one, or set model.kernels=false: a run resumes either way."
+            "Install the `cuda` extra where there is one, or set model.kernels=false: a run resumes either way."
         )
     try:
         importlib.import_module("jax_triton")
     except ImportError as error:
         raise UserError(
-            f"model.kernels needs jax-triton ({error}). Install bert_jax[cuda], or set model.kernels=false."
+            f"model.kernels needs jax-triton ({error}). Install the `cuda` extra, or set model.kernels=false."
         ) from error
     covers = {
         "attention": config.width <= _LARGEST_HEAD * config.heads,
