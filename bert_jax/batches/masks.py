@@ -81,7 +81,7 @@ def _choose_words(
     if mask.max_words:  # a special token, such as [SEP], ends a span
         parts = np.zeros(rows * width, np.int32)
         parts[words_BxT[is_ordinary_BxT]] = (~is_ordinary_BxT).cumsum(1, dtype=np.int32)[is_ordinary_BxT] - 1
-        groups = _spans(keys_B, width, mask) + width * parts.reshape(rows, width)
+        groups = _spans(keys_B, width, mask) + words_BxT.shape[1] * parts.reshape(rows, width)
     order_BxW = _shuffled(groups, sizes_BxW > 0, keys_B, words_BxT.shape[1]) + row_offsets_Bx1
     sizes_BxW = sizes_BxW.take(order_BxW)
 

@@ -20,7 +20,7 @@ from bert_jax.sweeps import rates
 from bert_jax.sweeps.plan import Member, make_plan, step_flops
 from bert_jax.sweeps.request import Request
 from bert_jax.sweeps.state import Key, Run, State
-from bert_jax.training.hosts import is_on_every_host, once
+from bert_jax.training.hosts import is_alone, is_on_every_host, once
 from bert_jax.training.workdir import recording_failure
 
 PRETRAINING = "pre-training"
@@ -162,6 +162,6 @@ def _noting_failure(failures: list[str], what: str) -> Iterator[None]:
     except (DiskFull, OSError):
         raise  # it would fail every later run too
     except Exception as error:
-        if not is_on_every_host(error):
+        if not is_alone() and not is_on_every_host(error):
             raise  # this host would go on to the next run, and the others wait for it in this one for ever
         failures.append(f"{what} failed: {error}")

@@ -53,8 +53,14 @@ def is_first_host() -> bool:
 
 def once(function: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
     """Calls it on the first host, when all have come this far. Every host gets its result, or its error."""
-    if is_alone():
-        return function(*arguments, **options)
+    try:
+        return function(*arguments, **options) if is_alone() else _relayed(function, arguments, options)
+    except Exception as error:
+        vars(error)["is_on_every_host"] = True
+        raise
+
+
+def _relayed(function: Callable[..., Result], arguments: tuple, options: dict[str, Any]) -> Result:
     client: Any = global_state.client
     key = f"bert_jax/{next(_calls)}/{function.__name__}"
     client.wait_at_barrier(key, _PATIENCE_MS)
@@ -66,7 +72,6 @@ def once(function: Callable[..., Result], *arguments: Any, **options: Any) -> Re
     try:
         result = function(*arguments, **options)
     except Exception as error:
-        vars(error)["is_on_every_host"] = True
         client.key_value_set_bytes(key, pickle.dumps((None, error)))
         raise
     client.key_value_set_bytes(key, pickle.dumps((result, None)))
@@ -75,7 +80,7 @@ def once(function: Callable[..., Result], *arguments: Any, **options: Any) -> Re
 
 def is_on_every_host(error: Exception) -> bool:
     """All hosts see the same loss, and `once` hands each of them the errors that pass through it."""
-    return is_alone() or isinstance(error, Diverged) or hasattr(error, "is_on_every_host")
+    return isinstance(error, Diverged) or hasattr(error, "is_on_every_host")
 
 
 def own_rows(rows: int) -> slice:

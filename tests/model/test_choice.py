@@ -34,7 +34,7 @@ def test_kernels_without_a_gpu_are_refused_before_anything_is_written(tmp_path):
 def test_kernels_without_jax_triton_are_refused(monkeypatch, tmp_path):
     monkeypatch.setattr(choice, "compute_capability", lambda: 90)
     monkeypatch.setitem(sys.modules, "jax_triton", None)
-    with pytest.raises(UserError, match=r"needs jax-triton.*bert_jax\[cuda\]"):
+    with pytest.raises(UserError, match=r"needs jax-triton.*`cuda` extra"):
         pretrain(small_config(model__kernels=True), tmp_path)
 
 

@@ -146,7 +146,7 @@ def test_the_dictionary_is_saved_and_tells_vocabularies_and_stores_apart(tmp_pat
 def test_a_missing_package_says_what_to_install(tmp_path, monkeypatch, package):
     japanese.load_tagger.cache_clear()
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(UserError, match=rf"{package} is not installed. Run: pip install 'bert_jax\[ja\]'"):
+    with pytest.raises(UserError, match=rf"{package} is not installed. Install the `ja` extra"):
         prepare(tmp_path, ["雨だ。"], language="ja")
 
 
