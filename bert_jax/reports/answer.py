@@ -9,6 +9,7 @@ from bert_jax.reports.formatting import MOST_NAMED, counted, listed, quoted, rou
 from bert_jax.reports.statistics import POWER, Estimate
 
 COST_MARGIN = 0.05
+NEAR_CHANCE = 0.6
 MOST_LETTERS = 50  # of names in a clause, which counts the arms instead
 
 
@@ -93,6 +94,12 @@ def remedy(comparison: Comparison) -> str:
     return f"add --tasks=sst2,wnut17 --task_data=FOLDER {where}"
 
 
+def is_near_chance(outcome: Outcome) -> bool:
+    """At the sentence task that it trained on. A small model takes far longer over that than over masked tokens."""
+    own = [outcome.scores.get(f"{run.config['objective.sentence']}_accuracy") for run in outcome.arm.finished]
+    return any(score and score.value.mean < NEAR_CHANCE for score in own)
+
+
 def verdict_caveats(comparison: Comparison) -> Iterator[str]:
     study, metric = comparison.study, comparison.primary.metric or ""
     scores = [outcome.scores[metric] for outcome in rankable(comparison)]
@@ -110,6 +117,8 @@ def verdict_caveats(comparison: Comparison) -> Iterator[str]:
         yield f"There is no verdict for {named(unjudged)}."
     if stuck := [outcome for outcome in comparison.outcomes if outcome.on_plateau]:
         yield f"Still on the word-frequency plateau, where an ablation measures nothing: {named(stuck)}."
+    if "objective.sentence" in study.differing and (untaught := list(filter(is_near_chance, comparison.outcomes))):
+        yield f"The sentence task is still near chance for {named(untaught)}, so this cannot show what it teaches."
     if metric == "generator_loss":
         yield "That scores ELECTRA's generator, not the model."
     if study.equal_flops and excess(comparison, "flops") > COST_MARGIN:

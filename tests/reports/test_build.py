@@ -105,6 +105,15 @@ def test_the_plateau_crowns_no_winner(tmp_path, losses):
     assert "better" not in result.answer and "worse" not in result.answer
 
 
+@pytest.mark.parametrize("sop, is_said", [(0.55, True), (0.7, False)])
+def test_a_sentence_task_that_was_not_learned_is_said(tmp_path, sop, is_said):
+    write_run(tmp_path / "a", metrics=exam(3.0, nsp_accuracy=0.9, sop_accuracy=0.5))
+    scores = exam(3.0, nsp_accuracy=0.9, sop_accuracy=sop)
+    write_run(tmp_path / "b", metrics=scores, settings={"objective.sentence": "sop"})
+    answer = report(tmp_path / "a", tmp_path / "b").answer
+    assert ("near chance" in answer) == ('near chance for "objective.sentence=sop", so' in answer) == is_said
+
+
 def test_one_collapsed_seed_is_named(tmp_path):
     result = report(*loose(tmp_path, [exam(3.0), exam(6.4), exam(3.0)]))
     assert "stayed on the word-frequency plateau" in result.notes[0] and "(seed 1)" in result.notes[0]
