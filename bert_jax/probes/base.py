@@ -69,7 +69,8 @@ class Probe(abc.ABC):
 
     def _result(self, model: Model, folder: epath.Path | None) -> dict[str, Any]:
         began, objection = time.perf_counter(), self.objection(model)
-        scored: dict[str, Any] = {"metrics": {}, "notes": [objection]} if objection else self.score(model, folder)
+        reasons = [objection.replace(model.name, "The model", 1)]  # so that a report says it once for all runs
+        scored: dict[str, Any] = {"metrics": {}, "notes": reasons} if objection else self.score(model, folder)
         closing = {"fingerprint": self.fingerprint, "seconds": time.perf_counter() - began}
         return {"probe": self.name, "metric": self.metric, **scored, "notes": self.notes + scored["notes"], **closing}
 
