@@ -39,9 +39,7 @@ def test_a_finished_sweep(tmp_path):
     assert result.answer.startswith("The exam cannot decide") and "add --tasks=" in result.answer
     assert "could have shown a difference of about 0.46 " in result.answer
     markdown = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert (
-        "| low | 0.16 |" in markdown and "| low | random_pairs | 1,000 | 2 | 4M | 600k | 3.60e+13 | 6 |" in markdown
-    )
+    assert "| low | 0.16 |" in markdown and "| low | random_pairs | 1,000 | 2 | 4M | 600k | 3.60e+13 | 6 |" in markdown
     assert not any(word in markdown for word in ("synthetic", "†", "‡", "afterwards", "versions of the code", "skip"))
 
 
